@@ -70,6 +70,14 @@ struct agent *agent_open(const struct agent_options *options, const struct setti
     return agent;
 }
 
+struct agent *agent_from_script(json_t *lines, const struct settings *settings)
+{
+    struct agent *agent = allocate(sizeof *agent);
+
+    *agent = (struct agent){&script_agent, settings, .state = script_state(json_incref(lines), 0)};
+    return agent;
+}
+
 void agent_close(struct agent *agent)
 {
     if (agent && agent->state)

@@ -117,6 +117,8 @@ struct agent;
 /* Call it in a fiber. Bad options and unreadable scripts are ERROR_INPUT. Borrows `settings`. */
 struct agent *agent_open(const struct agent_options *options, const struct settings *settings,
                          struct error *err);
+/* A script agent for an array of a script's lines, which it shares. They are not checked. */
+struct agent *agent_from_script(json_t *lines, const struct settings *settings);
 void agent_close(struct agent *agent);
 /* Installs what it runs in sandboxes, if anything. Call it before the first episode. `images` holds that. */
 int agent_prepare(struct agent *agent, struct image_store *images, struct error *err);

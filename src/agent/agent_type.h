@@ -37,5 +37,8 @@ extern const struct agent_type human_agent;
 /* Any other NAME or NAME:MODEL, which a declaration may have. */
 extern const struct agent_type declared_agent;
 
+/* The state of a script agent. Takes over `calls`. A `max_turns` of 0 is no limit. */
+void *script_state(json_t *calls, uint64_t max_turns);
+
 /* Fills `err` for a name that no agent has. */
 void agent_refuse_name(const char *name, struct error *err);

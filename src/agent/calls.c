@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "agent/solve_script.h"
 #include "agent/task_servers.h"
+#include "base/text.h"
 
 #define EXAMPLE "{\"tool\":\"bash\",\"arguments\":{\"command\":\"ls\"}}"
 #define INCOMPLETE "a call needs \"tool\" and \"arguments\", as in " EXAMPLE
@@ -15,6 +17,10 @@ static int check_form(json_t *call, struct error *err)
     if (json_object_size(call) == 1 && json_object_get(call, "answer"))
         return json_member_string(call, "answer") ? 0
                                                   : error_set(err, ERROR_INPUT, "an answer must be a string");
+    if (json_object_size(call) == 1 && json_object_get(call, "solution"))
+        return text_is_among(json_member_string(call, "solution"), (const char *[]){SOLUTION_SCRIPT, NULL})
+                   ? 0
+                   : error_set(err, ERROR_INPUT, "a solution must be \"" SOLUTION_SCRIPT "\"");
     if (!json_member_string(call, "tool"))
         return error_set(err, ERROR_INPUT, INCOMPLETE);
     json_object_foreach (call, key, value) {
@@ -88,6 +94,8 @@ static int check_call(const json_t *call, const struct offer *offer, json_t *kno
     const char *name = json_member_string(call, "tool");
     const json_t *arguments = json_object_get(call, "arguments");
 
+    if (json_object_get(call, "solution") && !(offer->has_sandbox && solve_script_exists(&offer->solution)))
+        return error_set(err, ERROR_INPUT, "task %s has no solution/" SOLUTION_SCRIPT, offer->task);
     if (!name || tool_is_granted(name, offer->has_peers, offer->has_skills) ||
         task_servers_may_have(offer->mcp_servers, name))
         return 0;
@@ -138,6 +146,21 @@ static int make_call(struct toolbox *toolbox, const json_t *call, struct error *
     return 0;
 }
 
+/* Like any other command of a script, it may fail. */
+static int play_solve_script(struct toolbox *toolbox, struct error *err)
+{
+    const struct assignment *assignment = toolbox->assignment;
+    struct outcome *outcome = &assignment->episode->outcome;
+
+    if (!assignment->box || !solve_script_exists(&assignment->solution))
+        return 0;
+    if (solve_script_run(assignment, toolbox->output_limit, err) < 0)
+        return -1;
+    if (outcome->stop == STOP_CRASH)
+        outcome->stop = STOP_NONE;
+    return 0;
+}
+
 int calls_play(const json_t *calls, struct toolbox *toolbox, uint64_t max_turns, json_t *memory,
                struct error *err)
 {
@@ -157,7 +180,8 @@ int calls_play(const json_t *calls, struct toolbox *toolbox, uint64_t max_turns,
             record_answer(episode, answer);
             break;
         }
-        if (make_call(toolbox, call, err) < 0)
+        if (json_object_get(call, "solution") ? play_solve_script(toolbox, err) < 0
+                                              : make_call(toolbox, call, err) < 0)
             return -1;
     }
     if (memory)

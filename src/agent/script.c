@@ -35,19 +35,21 @@ static int load(void *argument, struct error *err)
     return loading->calls ? 0 : -1;
 }
 
+void *script_state(json_t *calls, uint64_t max_turns)
+{
+    struct script *script = allocate(sizeof *script);
+
+    script->calls = calls;
+    script->max_turns = max_turns ? max_turns : UINT64_MAX;
+    return script;
+}
+
 static void *open_script(const char *path, const struct agent_options *options,
                          const struct settings *settings, struct error *err)
 {
     struct loading loading = {.path = path, .size_limit = settings->file_size};
 
-    if (fiber_offload(load, &loading, err) < 0)
-        return NULL;
-
-    struct script *script = allocate(sizeof *script);
-
-    script->calls = loading.calls;
-    script->max_turns = options->max_turns ? options->max_turns : UINT64_MAX;
-    return script;
+    return fiber_offload(load, &loading, err) < 0 ? NULL : script_state(loading.calls, options->max_turns);
 }
 
 static void close_script(void *state)

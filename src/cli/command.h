@@ -68,6 +68,7 @@ struct catalog *command_open_catalog(const struct invocation *call, struct error
 extern const struct command run_command;
 extern const struct command resume_command;
 extern const struct command regrade_command;
+extern const struct command audit_command;
 extern const struct command prepare_command;
 extern const struct command show_command;
 extern const struct command runs_command;

@@ -8,6 +8,7 @@ const struct command *const commands[] = {
     &run_command,
     &resume_command,
     &regrade_command,
+    &audit_command,
     &prepare_command,
     &show_command,
     &runs_command,

@@ -40,8 +40,8 @@ void episode_checkpoint_free(struct episode_checkpoint *checkpoint)
 }
 
 /* The sandbox is frozen throughout, so nothing in it can act between the two. */
-static int take(struct episode_checkpoint *checkpoint, struct checkpoints *keeper, struct world *world,
-                struct sandbox *box, struct error *err)
+int episode_checkpoint_take(struct episode_checkpoint *checkpoint, struct checkpoints *keeper,
+                            struct world *world, struct sandbox *box, struct error *err)
 {
     if (box && sandbox_freeze(box, err) < 0)
         return -1;
@@ -99,7 +99,7 @@ int episode_checkpoint_store(const struct episode_store *store, const struct out
     struct parcel parcel = {store->settings->home, &checkpoint, .outcome = outcome, .step = step};
 
     checkpoint.world_identity = copy_string(world ? world_plan_of(world)->identity : NULL);
-    if (take(&checkpoint, store->checkpoints, world, box, err) < 0 ||
+    if (episode_checkpoint_take(&checkpoint, store->checkpoints, world, box, err) < 0 ||
         (world && fiber_offload(pack_world, &parcel, err) < 0))
         return -1;
     if (checkpoint.files)

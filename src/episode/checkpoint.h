@@ -24,6 +24,9 @@ struct episode_checkpoint {
     json_t *steps; /* For --from: the last record of each of its episode's steps, by id. Or NULL. */
 };
 
+/* Fills only `world` and `files`, and stores nothing. `world` or `box` may be NULL. */
+int episode_checkpoint_take(struct episode_checkpoint *checkpoint, struct checkpoints *keeper,
+                            struct world *world, struct sandbox *box, struct error *err);
 /* Takes a checkpoint, and returns once it is durable under the outcome's episode and the id of `step`, in
  * place of any that was. `step`, `world` or `box` may be NULL. */
 int episode_checkpoint_store(const struct episode_store *store, const struct outcome *outcome,

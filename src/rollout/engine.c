@@ -54,7 +54,7 @@ static int open_agents(struct engine *engine, const struct run_options *options,
     return engine->runner.casting ? 0 : -1;
 }
 
-static int open_store(struct engine *engine, const struct identity *identity, struct error *err)
+int engine_open_store(struct engine *engine, const struct identity *identity, struct error *err)
 {
     struct episode_store *store = &engine->store;
 
@@ -93,7 +93,7 @@ static int read_origins_steps(struct catalog *catalog, void *argument, struct er
 static int open_checkpoints(struct engine *engine, const struct run_options *options,
                             const struct identity *identity, struct error *err)
 {
-    if ((options->keep || options->from) && open_store(engine, identity, err) < 0)
+    if ((options->keep || options->from) && engine_open_store(engine, identity, err) < 0)
         return -1;
     if (options->from &&
         (episode_checkpoint_load(&engine->origin, &engine->store, options->from, err) < 0 ||
@@ -129,7 +129,7 @@ static int open_sandboxes(struct engine *engine, const char *provider, const str
         if (agent_prepare(engine->players[i].agent, runner->images, err) < 0)
             return -1;
     }
-    return plan->survey.has_worlds ? open_store(engine, identity, err) : 0;
+    return plan->survey.has_worlds ? engine_open_store(engine, identity, err) : 0;
 }
 
 static int open_grading_tools(struct runner *runner, const struct run_options *options,
@@ -171,7 +171,7 @@ int engine_open(struct engine *engine, const struct run_options *options, struct
         open_sandboxes(engine, options->sandbox, plan, identity, err) < 0 ||
         open_grading_tools(runner, options, &plan->survey, err) < 0)
         return -1;
-    if (plan->survey.needs_store && open_store(engine, identity, err) < 0)
+    if (plan->survey.needs_store && engine_open_store(engine, identity, err) < 0)
         return -1;
     runner->store = plan->survey.needs_store ? &engine->store : NULL;
     if (!plan->survey.has_worlds)

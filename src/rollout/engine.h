@@ -20,4 +20,6 @@ struct engine {
  */
 int engine_open(struct engine *engine, const struct run_options *options, struct plan *plan,
                 const struct settings *settings, const struct identity *identity, struct error *err);
+/* Opens `store`, if the run has not. */
+int engine_open_store(struct engine *engine, const struct identity *identity, struct error *err);
 void engine_close(struct engine *engine);

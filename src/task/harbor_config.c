@@ -7,6 +7,7 @@
 #include "task/harbor_services.h"
 #include "task/harbor_values.h"
 #include "task/row_image.h"
+#include "task/waivers.h"
 
 #define VERIFIER_SECONDS 600
 #define HOOK_SECONDS 60
@@ -143,6 +144,7 @@ static const struct toml_key rollcage_keys[] = {
     {"combine", scores_read_combination, CONFIG(combine), NULL},
     {"processes", toml_read_count, CONFIG(processes), NULL},
     {"entrypoint_wait_sec", toml_read_amount, CONFIG(entrypoint_wait), NULL},
+    {"waiver", waivers_read, CONFIG(waivers), NULL},
     {0},
 };
 

@@ -101,6 +101,7 @@ struct harbor_config {
     enum combination combine;
     uint64_t processes;
     double entrypoint_wait;
+    const struct toml_value *waivers;
 
     struct harbor_dataset dataset;
     struct harbor_world world;

@@ -17,6 +17,7 @@
 #include "task/checks.h"
 #include "task/compose/compose.h"
 #include "task/graph/graph.h"
+#include "task/waivers.h"
 #include "world/world.h"
 
 #define ARTIFACTS_FOLDER "/logs/artifacts"
@@ -419,6 +420,7 @@ struct task *harbor_make_task(const struct harbor_task *harbor, const char *name
         return NULL;
     }
     string_list_extend(&task->warnings, &harbor->folder.warnings);
+    task->waivers = waivers_to_json(harbor->config.waivers);
     set_scoring(task, harbor);
     set_version(task, harbor, row);
     return task;

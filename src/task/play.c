@@ -155,6 +155,18 @@ void play_give(struct play *play, const struct step *step, json_t *value)
     slot->value = value;
 }
 
+void play_show(struct play *play, const struct step *step, enum step_moment moment, json_t *scores)
+{
+    if (!play->watcher)
+        return;
+
+    struct sight sight = {moment, step, play_sandbox(play, step), .world = play->world, .scores = scores};
+
+    if (sight.box)
+        sight.image = play_image(play, &play->task->steps[task_step_index(play->task, step->sandbox)]);
+    play->watcher->see(play->watcher->context, &sight);
+}
+
 void play_note(struct play *play, const char *format, ...)
 {
     va_list arguments;

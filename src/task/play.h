@@ -64,9 +64,10 @@ struct play {
     bool without_agent;        /* The pass that grades the untouched start state. */
     bool is_shared_part;       /* The pass that runs a group's shared steps, and no others. */
     bool stops_before_agent;
-    /* The runner's two, in the episode's own pass alone. */
+    /* The runner's three, in the episode's own pass alone. */
     const struct episode_store *kept;
     const struct episode_checkpoint *origin;
+    const struct watcher *watcher;
     const struct past *past; /* See task/past.h. Or NULL. */
     bool is_refused;         /* That is not enough to grade. */
 
@@ -122,6 +123,8 @@ json_t *play_fill(const struct play *play, json_t *template, struct error *err);
 /* Sets the step's value, an object that it takes over. */
 void play_give(struct play *play, const struct step *step, json_t *value);
 
+/* Tells its watcher, if it has one. `scores` may be NULL. */
+void play_show(struct play *play, const struct step *step, enum step_moment moment, json_t *scores);
 PRINTF_LIKE(2) void play_note(struct play *play, const char *format, ...);
 /* Makes a limit that a sandbox has met the agent's reason for stopping. Returns whether it had met one. */
 bool play_note_exhaustion(struct play *play, struct sandbox *box);

@@ -297,7 +297,8 @@ static void play_out(struct play *play)
 void runner_play(const struct runner *runner, const struct task *task, const struct task_images *images,
                  struct episode *episode)
 {
-    play_out(&(struct play){runner, task, episode, images, .kept = runner->kept, .origin = runner->origin});
+    play_out(&(struct play){runner, task, episode, images, .kept = runner->kept, .origin = runner->origin,
+                            .watcher = runner->watcher});
 }
 
 void runner_regrade(const struct runner *runner, const struct task *task, const struct task_images *images,

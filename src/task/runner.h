@@ -5,6 +5,7 @@
 #include "episode/checkpoint.h"
 #include "grade/tools.h"
 #include "task/stage.h"
+#include "task/watcher.h"
 
 /* What episodes run with. All of it is borrowed. */
 struct runner {
@@ -22,6 +23,7 @@ struct runner {
     const struct episode_store *store;       /* NULL if runner_needs_store() was false of every task. */
     const struct episode_store *kept;        /* Where each episode's checkpoint goes, or NULL. */
     const struct episode_checkpoint *origin; /* What episodes start from, or NULL. */
+    const struct watcher *watcher;           /* Or NULL. */
 };
 
 /* The images of a task's sandbox steps, in their order, each of them held. A zeroed struct has none. */

@@ -111,7 +111,9 @@ static int run_step(struct play *play, const struct step *step, struct error *er
         place_of(play, step)->is_swayed |= play->agent_has_acted && takes_from_agents(play, step);
         if (step->sandbox)
             sidecars_set_network(play, step);
+        play_show(play, step, BEFORE_STEP, NULL);
         result = mark_start(play, step, err) < 0 ? -1 : step_kind_of(step)->run(play, step, err);
+        play_show(play, step, AFTER_STEP, NULL);
     }
     connections_record(play, step);
     if (!play->without_agent)

@@ -103,6 +103,7 @@ void task_release(struct task *task)
     free(task->name);
     json_decref(task->manifest);
     json_decref(task->versions);
+    json_decref(task->waivers);
     json_decref(task->row);
     string_list_free(&task->warnings);
     free(task);

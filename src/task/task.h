@@ -184,6 +184,7 @@ struct task {
     size_t step_count;
     struct scoring scoring;
     bool has_rounds; /* Agents and graders take turns, and each turn starts from the last one's work. */
+    json_t *waivers; /* For the audit: [{finding, reason, tasks?}], or NULL. */
     json_t *row;     /* A data set's, or NULL. */
     unsigned references;
 };

@@ -222,6 +222,7 @@ static int run(struct play *play, const struct step *step, struct error *err)
     /* A test.sh that no table declares has said all in its own event. */
     bool is_recorded = checks->count == 1 && !checks->items[0].place;
 
+    play_show(play, step, AFTER_SCORING, scores);
     if (result < 0 && err->kind == ERROR_TIMEOUT)
         error_blame(err, ERROR_INPUT);
     if (!is_recorded && (result < 0 || json_object_size(scores) > 0))

@@ -1,0 +1,105 @@
+#include "cli/audit_printer.h"
+
+#include <inttypes.h>
+
+#include "base/fiber.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+/* Tasks and what runs in them choose much of this text, so none of it may start a line or move the cursor. */
+static void add_line(struct buffer *page, const char *label, const char *text)
+{
+    if (!text)
+        return;
+
+    AUTO_FREE char *flat = copy_string(text);
+
+    for (char *at = flat; (at = strchr(at, '\n'));)
+        *at = ' ';
+    buffer_append_string(page, label);
+    text_append_printable(page, flat, strlen(flat));
+    buffer_append_string(page, "\n");
+}
+
+static void describe_findings(struct buffer *page, const json_t *findings)
+{
+    size_t index;
+    json_t *finding;
+
+    json_array_foreach (findings, index, finding) {
+        add_line(page, "  ", json_member_string(finding, "id"));
+        add_line(page, "    found   ", json_member_string(finding, "detail"));
+        add_line(page, "    fix     ", json_member_string(finding, "fix"));
+        add_line(page, "    replay  ", json_member_string(finding, "replay"));
+    }
+}
+
+static void describe(struct buffer *page, const struct audit_report *report, const json_t *sound)
+{
+    size_t count = json_array_size(report->findings);
+    AUTO_FREE char *heading =
+        count > 0 ? format_string("%s: %zu finding%s", report->task, count, count == 1 ? "" : "s")
+                  : format_string("%s: %s", report->task, json_is_true(sound) ? "sound" : "not known");
+    size_t index;
+    json_t *entry;
+
+    add_line(page, "", heading);
+    describe_findings(page, report->findings);
+    json_array_foreach (report->waived, index, entry) {
+        AUTO_FREE char *text =
+            format_string("%s: %s", json_member_string(entry, "id"), json_member_string(entry, "reason"));
+
+        add_line(page, "  waived  ", text);
+    }
+    json_array_foreach (report->notes, index, entry)
+        add_line(page, "  note    ", json_member_string(entry, "detail"));
+    add_line(page, "  error   ", report->error);
+}
+
+/* Offloaded. */
+static int print(void *page, struct error *err)
+{
+    return command_print(page, err);
+}
+
+int audit_printer_add(struct audit_printer *printer, const struct audit_report *report, struct error *err)
+{
+    AUTO_JSON json_t *object = audit_report_to_json(report);
+    const json_t *sound = json_object_get(object, "sound");
+    AUTO_BUFFER struct buffer page = {0};
+
+    printer->tasks++;
+    printer->flawed += json_is_false(sound);
+    printer->unknown += json_is_null(sound);
+    printer->broken_off += report->error != NULL;
+    printer->waived += json_array_size(report->waived);
+    if (printer->json) {
+        json_write(&page, object);
+        buffer_append_string(&page, "\n");
+    } else {
+        describe(&page, report, sound);
+    }
+    return fiber_offload(print, &page, err);
+}
+
+int audit_printer_finish(const struct audit_printer *printer, struct error *err)
+{
+    AUTO_BUFFER struct buffer line = {0};
+
+    buffer_printf(&line, "audited %" PRIu64 " task%s: %" PRIu64 " sound, %" PRIu64 " with findings",
+                  printer->tasks, printer->tasks == 1 ? "" : "s",
+                  printer->tasks - printer->flawed - printer->unknown, printer->flawed);
+    if (printer->unknown > 0)
+        buffer_printf(&line, ", %" PRIu64 " not known", printer->unknown);
+    if (printer->waived > 0)
+        buffer_printf(&line, "; %" PRIu64 " waived", printer->waived);
+    if (printer->json) {
+        log_line("%s", line.data);
+    } else {
+        buffer_append_string(&line, "\n");
+        if (command_print(&line, err) < 0)
+            return -1;
+    }
+    return printer->flawed > 0 || printer->broken_off > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
