@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/shell_word.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/new/code.h"
@@ -47,23 +48,11 @@ static int check_name(const char *name, struct error *err)
         LONGEST_OWN_NAME);
 }
 
-static void append_shell_word(struct buffer *line, const char *word)
-{
-    bool is_plain = true;
-
-    for (const char *next = word; *next; next++)
-        is_plain &= isalnum((unsigned char)*next) || strchr("_-./", *next);
-    buffer_append_string(line, is_plain ? "" : "'");
-    for (; *word; word++)
-        buffer_append(line, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    buffer_append_string(line, is_plain ? "" : "'");
-}
-
 static void suggest(struct making *making, const char *before, const char *folder, const char *after)
 {
     buffer_free(&making->next);
     buffer_append_string(&making->next, before);
-    append_shell_word(&making->next, folder);
+    shell_word_append(&making->next, folder);
     buffer_append_string(&making->next, after);
 }
 
