@@ -36,7 +36,8 @@ end
 tool {
   name = "read_file",
   description = "Read a file, or one of its earlier revisions: text as `text`, a picture as an image, and anything "
-    .. "else as `base64`. A long one comes in parts: pass `next_offset` as offset to go on.",
+    .. "else as `base64`. To read a PDF, set `as_text`. A long one comes in parts: pass `next_offset` as offset to go "
+    .. "on.",
   read_only = true,
   parameters = {
     tree.parameter("file", "The file"),
@@ -47,6 +48,7 @@ tool {
     },
     { name = "length", type = "integer", minimum = 1, maximum = 1 << 23, default = 30000 },
     files.base64_parameter(),
+    files.text_parameter(),
   },
   run = function(arguments)
     local file = tree.need_kind(tree.need_any(arguments.file, "viewer"), "file")
@@ -55,6 +57,10 @@ tool {
       tree.need_any(file.id, "editor")
     end
     local data, is_text = contents.read(file, number)
+    local size, is_pdf = #data, files.wants_pdf_text(arguments, file.mime_type, data)
+    if is_pdf then
+      data, is_text = files.pdf_text(file.name, size, function() return data end), true
+    end
     is_text = is_text and not arguments.as_base64
     local total = is_text and utf8.len(data) or #data
     if arguments.offset > total then
@@ -62,10 +68,10 @@ tool {
     end
     local last = math.min(arguments.offset + arguments.length, total)
     local result = {
-      id = file.id, name = file.name, mime_type = file.mime_type, revision = number, size = #data,
+      id = file.id, name = file.name, mime_type = file.mime_type, revision = number, size = size,
       trashed = file.trashed_with and true,
     }
-    if files.PICTURES[file.mime_type] and arguments.offset == 0 and not arguments.as_base64 then
+    if files.PICTURES[file.mime_type] and arguments.offset == 0 and not arguments.as_base64 and not is_pdf then
       return files.picture(result, data)
     end
     result.next_offset = last < total and last or nil

@@ -197,7 +197,8 @@ static const struct toml_key task_keys[] = {
     {"world", harbor_keep_value, CONFIG(world.value), NULL},
     {"role", toml_read_string, CONFIG(world.role), NULL},
     {"variants", toml_read_count, CONFIG(world.variants), NULL},
-    {"python", toml_read_anything, 0, NULL}, /* The language checks it. */
+    {"modules", toml_read_anything, 0, NULL}, /* modules_read() checks it. */
+    {"python", toml_read_anything, 0, NULL},  /* The language checks it. */
     {"check", harbor_keep_value, CONFIG(checks), NULL},
     {"step", harbor_keep_value, CONFIG(graph), NULL},
     {"schema_version", toml_read_anything, 0, NULL},

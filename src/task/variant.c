@@ -7,7 +7,7 @@
 #include "task/world_files.h"
 #include "world/rules.h"
 
-#define MEMBERS "parameters, instruction, data and triggers"
+#define MEMBERS "parameters, instruction, data, settings, users, start and triggers"
 
 static const struct {
     const char *name;
@@ -17,6 +17,9 @@ static const struct {
     {"parameters", JSON_OBJECT, "values by name"},
     {"instruction", JSON_STRING, "text"},
     {"data", JSON_OBJECT, "collections by the name of their instance"},
+    {"settings", JSON_OBJECT, "tables by the name of their instance"},
+    {"users", JSON_OBJECT, "users by the name of their role"},
+    {"start", JSON_STRING, "text"},
     {"triggers", JSON_ARRAY, "a list"},
 };
 
@@ -84,6 +87,10 @@ static int check_generated(json_t *result, struct error *err)
             return error_set(err, ERROR_INPUT,
                              "its data for %s must be lists of rows by the name of their collection", key);
     }
+    json_object_foreach (member(result, "settings"), key, value) {
+        if (!json_is_object(value) && !is_nothing(value))
+            return error_set(err, ERROR_INPUT, "its settings for %s must be values by name", key);
+    }
     return world_check_parameters(member(result, "parameters"), err);
 }
 
@@ -112,6 +119,24 @@ static int write_instruction(struct variant *variant, const json_t *given, const
     return 0;
 }
 
+static int extend_world(struct variant *variant, struct world_plan *base, const json_t *result,
+                        const char *place, struct error *err)
+{
+    const struct plan_extension extension = {
+        .data = member(result, "data"),
+        .settings = member(result, "settings"),
+        .users = member(result, "users"),
+        .triggers = member(result, "triggers"),
+        .start = json_string_value(member(result, "start")),
+        .place = place,
+    };
+
+    if (!extension.data && !extension.settings && !extension.users && !extension.triggers && !extension.start)
+        return 0;
+    variant->plan = plan_extend(base, &extension, err);
+    return variant->plan ? 0 : -1;
+}
+
 int variant_generate(struct variant *variant, const struct task *task, struct program *program,
                      const struct function *generator, const struct settings *settings, struct error *err)
 {
@@ -126,9 +151,7 @@ int variant_generate(struct variant *variant, const struct task *task, struct pr
         member(result, "parameters") ? json_incref(member(result, "parameters")) : json_object();
     if (write_instruction(variant, member(result, "instruction"), task, settings->file_size, err) < 0)
         return error_wrap(err, "%s", place);
-    if (member(result, "data") || member(result, "triggers"))
-        variant->plan = plan_extend(step->plan, member(result, "data"), member(result, "triggers"), place);
-    return 0;
+    return extend_world(variant, step->plan, result, place, err) < 0 ? error_wrap(err, "%s", place) : 0;
 }
 
 void variant_free(struct variant *variant)

@@ -5,6 +5,7 @@
 #include "agent/calls.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "task/modules.h"
 #include "task/task.h"
 
 #define CALLS "solution.jsonl"
@@ -19,7 +20,8 @@ int world_check_parameters(const json_t *parameters, struct error *err)
 
 static int refuse_world_keys(const struct toml_value *root, struct error *err)
 {
-    const struct toml_value *found = toml_get_any(root, (const char *[]){"role", "variants", "python", NULL});
+    const struct toml_value *found =
+        toml_get_any(root, (const char *[]){"role", "variants", "modules", "python", NULL});
 
     return found ? toml_fail(found, err,
                              "is for a task with a world; add world = \"NAME\" above the first table")
@@ -91,6 +93,18 @@ static int read_code(struct world_files *files, struct task_folder *folder, cons
     return read_sources(files, folder, err);
 }
 
+static int read_modules(struct world_files *files, struct task_folder *folder, const struct toml_value *root,
+                        struct plan_reader *reader, struct error *err)
+{
+    const struct toml_value *names = toml_get(root, "modules");
+
+    if (!names)
+        return 0;
+    if (!files->main)
+        return toml_fail(names, err, "is for task.lua or task.py, and the task has neither");
+    return modules_read(names, strchr(files->main, '.'), folder, reader, &files->code, err);
+}
+
 static int read_calls(struct world_files *files, struct task_folder *folder, struct error *err)
 {
     AUTO_FREE char *path = format_string("%s/" CALLS, folder->path);
@@ -143,7 +157,8 @@ int world_files_read(struct world_files *files, struct task_folder *folder,
     }
     if ((!files->has_sandbox && refuse_sandbox_keys(config->root, err) < 0) ||
         read_code(files, folder, toml_get(config->root, "python"), err) < 0 ||
-        read_calls(files, folder, err) < 0 || check_variants(files, config, err) < 0)
+        read_modules(files, folder, config->root, reader, err) < 0 || read_calls(files, folder, err) < 0 ||
+        check_variants(files, config, err) < 0)
         return -1;
     files->plan = plan_read(reader, config->world.value, folder->path, strrchr(folder->path, '/') + 1, err);
     if (!files->plan)

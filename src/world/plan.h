@@ -92,12 +92,20 @@ struct world_plan *plan_find(struct plan_reader *reader, const char *target, str
  */
 struct world_plan *plan_read(struct plan_reader *reader, const struct toml_value *table, const char *folder,
                              const char *name, struct error *err);
-/*
- * `base` with more data, {INSTANCE: collections}, and more triggers. Each may be NULL. They are checked when
- * the world is built, and messages then name `place`.
- */
-struct world_plan *plan_extend(struct world_plan *base, json_t *data, const json_t *triggers,
-                               const char *place);
+
+/* What a generator adds to a world. Each member but `place` may be NULL. */
+struct plan_extension {
+    json_t *data;           /* {INSTANCE: collections}. */
+    json_t *settings;       /* {INSTANCE: settings}, over those that it has. */
+    json_t *users;          /* {ROLE: user}. */
+    const json_t *triggers; /* An array. */
+    const char *start;      /* Of the clock, in RFC 3339. */
+    const char *place;      /* For messages. */
+};
+
+/* `base` with those changes, or NULL. Data, settings and triggers are checked when the world is built. */
+struct world_plan *plan_extend(struct world_plan *base, const struct plan_extension *extension,
+                               struct error *err);
 struct world_plan *plan_retain(struct world_plan *plan);
 /* These accept NULL. */
 void plan_release(struct world_plan *plan);

@@ -10,8 +10,8 @@ struct rules;
  * `inherited` is an array of the included plans' rules. It touches nothing of the loop.
  */
 json_t *rules_read(const struct toml_value *table, const json_t *inherited, struct error *err);
-/* A copy with more triggers, which rules_new() checks. */
-json_t *rules_extend(const json_t *description, const json_t *triggers, const char *place);
+/* A copy with the extension's start, users and triggers, or NULL. rules_new() checks the triggers. */
+json_t *rules_extend(const json_t *description, const struct plan_extension *extension, struct error *err);
 /* When a world of this description starts. Its data is loaded at that time. */
 moment_t rules_start_time(const json_t *description);
 

@@ -104,20 +104,43 @@ int plan_finish(struct world_plan *plan, const struct toml_value *table, struct 
     return 0;
 }
 
-struct world_plan *plan_extend(struct world_plan *base, json_t *data, const json_t *triggers,
-                               const char *place)
+/* An object that has members, or NULL. */
+static json_t *filled_member(const json_t *object, const char *key)
 {
+    json_t *member = json_object_get(object, key);
+
+    return json_object_size(member) > 0 ? member : NULL;
+}
+
+struct world_plan *plan_extend(struct world_plan *base, const struct plan_extension *extension,
+                               struct error *err)
+{
+    json_t *rules = rules_extend(base->rules, extension, err);
+
+    if (!rules)
+        return NULL;
+
     struct world_plan *plan = plan_new(base->name);
+    AUTO_JSON json_t *named = extension->data ? json_copy(extension->data) : json_object();
     const char *name;
-    json_t *rows;
+    json_t *unused;
 
     plan->description = copy_string(base->description);
     plan_include(plan, plan_retain(base));
-    json_object_foreach (data, name, rows) {
-        if (json_object_size(rows) > 0)
-            plan_add_instance(plan, name, place, NULL)->rows = json_incref(rows);
+    json_object_update_missing(named, extension->settings);
+    json_object_foreach (named, name, unused) {
+        json_t *rows = filled_member(extension->data, name);
+        json_t *settings = filled_member(extension->settings, name);
+
+        if (!rows && !settings)
+            continue;
+
+        struct instance_plan *instance = plan_add_instance(plan, name, extension->place, NULL);
+
+        instance->rows = json_incref(rows);
+        instance->settings = json_incref(settings);
     }
-    plan->rules = rules_extend(base->rules, triggers, place);
+    plan->rules = rules;
     hash_plan(plan, false, plan->version);
     hash_plan(plan, true, plan->identity);
     return plan;

@@ -255,19 +255,55 @@ json_t *rules_read(const struct toml_value *table, const json_t *inherited, stru
     return take_pointer(&description);
 }
 
-json_t *rules_extend(const json_t *description, const json_t *triggers, const char *place)
+static int set_start(json_t *description, const char *start, struct error *err)
 {
-    json_t *extended = json_deep_copy(description);
+    moment_t moment;
 
+    if (!moment_parse(start, &moment))
+        return error_set(err, ERROR_INPUT, "its start must be a time such as 2031-03-03T09:00:00Z");
+
+    AUTO_JSON json_t *part = json_pack("{s:s, s:[]}", "start", start, "lines");
+
+    merge_clock(description, part);
+    return 0;
+}
+
+static int set_users(json_t *roles, json_t *users, struct error *err)
+{
+    const char *role;
+    json_t *user;
+
+    json_object_foreach (users, role, user) {
+        if (!json_object_get(roles, role) && strcmp(role, DEFAULT_ROLE) != 0)
+            return error_set(err, ERROR_INPUT, "its users name the role \"%.100s\", which the world lacks",
+                             role);
+        if (json_string_length(user) == 0)
+            return error_set(err, ERROR_INPUT, "its user for the role %s must be text", role);
+
+        AUTO_JSON json_t *part = json_pack("{s:O, s:[]}", "user", user, "lines");
+
+        override(roles, role, part);
+    }
+    return 0;
+}
+
+json_t *rules_extend(const json_t *description, const struct plan_extension *extension, struct error *err)
+{
+    AUTO_JSON json_t *extended = json_deep_copy(description);
+    const json_t *triggers = extension->triggers;
+
+    if ((extension->start && set_start(extended, extension->start, err) < 0) ||
+        set_users(json_object_get(extended, "roles"), extension->users, err) < 0)
+        return NULL;
     for (size_t i = 0; i < json_array_size(triggers); i++) {
         AUTO_FREE char *spec = json_to_string(json_array_get(triggers, i));
-        AUTO_FREE char *own_place = format_string("%s: trigger %zu", place, i + 1);
+        AUTO_FREE char *own_place = format_string("%s: trigger %zu", extension->place, i + 1);
 
         json_array_append_new(json_object_get(extended, "triggers"),
                               json_pack("{s:s, s:[{s:s, s:o}]}", "spec", spec, "lines", "path", "", "place",
                                         json_from_text(own_place)));
     }
-    return extended;
+    return take_pointer(&extended);
 }
 
 static int make_clock(const json_t *description, struct virtual_clock *clock, struct error *err)

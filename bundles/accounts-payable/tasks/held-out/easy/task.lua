@@ -1,0 +1,3 @@
+local task = require "payables.task"
+
+task.declare { series = 4, split = "held-out", difficulty = "easy" }

@@ -1,0 +1,3 @@
+local task = require "payables.task"
+
+task.declare { series = 5, split = "held-out", difficulty = "medium" }

@@ -1,0 +1,3 @@
+local task = require "payables.task"
+
+task.declare { series = 1, split = "train", difficulty = "easy" }

@@ -1,0 +1,3 @@
+local task = require "payables.task"
+
+task.declare { series = 3, split = "train", difficulty = "hard" }

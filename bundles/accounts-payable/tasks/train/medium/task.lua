@@ -1,0 +1,3 @@
+local task = require "payables.task"
+
+task.declare { series = 2, split = "train", difficulty = "medium" }
