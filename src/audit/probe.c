@@ -1,5 +1,6 @@
 #include "audit/probe.h"
 
+#include "audit/overlap.h"
 #include "base/buffer.h"
 
 const struct probe_row probe_rows[PROBE_COUNT] = {
@@ -65,9 +66,12 @@ int probes_check_names(const struct string_list *names, struct error *err)
         buffer_printf(&listed, "%s%s", i > 0 ? ", " : "", probe_rows[i].name);
     }
     for (size_t i = 0; i < names->count; i++) {
-        if (!string_list_has(&known, names->items[i]) && strcmp(names->items[i], ALL_PROBES) != 0)
-            return error_set(err, ERROR_INPUT, "unknown probe \"%s\"; the probes are %s", names->items[i],
-                             listed.data);
+        if (!string_list_has(&known, names->items[i]) && strcmp(names->items[i], ALL_PROBES) != 0 &&
+            !overlap_has_probe(names->items[i]))
+            return error_set(err, ERROR_INPUT,
+                             "unknown probe \"%s\"; the probes are %s, " PROBE_DUPLICATES
+                             ", " PROBE_CONTAMINATION,
+                             names->items[i], listed.data);
     }
     return 0;
 }

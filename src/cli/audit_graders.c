@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "audit/audit.h"
+#include "audit/overlap.h"
 #include "base/file.h"
 #include "base/shell_word.h"
 #include "cli/audit.h"
@@ -18,6 +19,7 @@ struct auditing {
     struct plan plan;
     struct supply *supply;
     struct auditor auditor;
+    struct overlap *overlap; /* Or NULL. */
     struct audit_printer printer;
     struct buffer run_command;
 
@@ -68,6 +70,22 @@ static void write_run_command(struct auditing *auditing)
     add_flag(command, "config", call->config);
 }
 
+static bool asks_for_overlap(const struct audit_options *given)
+{
+    return given->against.count > 0 || string_list_has(&given->probes, PROBE_DUPLICATES);
+}
+
+static int search_overlap(struct auditing *auditing, struct error *err)
+{
+    const struct audit_options *given = auditing->call->options;
+
+    if (!asks_for_overlap(given) && given->probes.count > 0 && !string_list_has(&given->probes, ALL_PROBES))
+        return 0;
+    auditing->overlap =
+        overlap_search(&auditing->options.source, &given->against, &auditing->call->settings, err);
+    return auditing->overlap ? 0 : -1;
+}
+
 static int open_all(struct auditing *auditing, struct error *err)
 {
     const struct invocation *call = auditing->call;
@@ -95,7 +113,7 @@ static int open_all(struct auditing *auditing, struct error *err)
     };
     if (probes_check_names(&given->probes, err) < 0 || settings_make_folders(&call->settings, err) < 0 ||
         registry_fetch(&call->arguments, &call->settings, err) < 0 ||
-        fiber_offload(open_source, auditing, err) < 0 ||
+        fiber_offload(open_source, auditing, err) < 0 || search_overlap(auditing, err) < 0 ||
         engine_open(&auditing->engine, options, &auditing->plan, &call->settings, &call->identity, err) < 0)
         return -1;
     return engine_open_store(&auditing->engine, &call->identity, err);
@@ -106,6 +124,8 @@ static int audit_one(struct auditing *auditing, const struct delivery *delivery,
     const struct task *task = delivery->ticket.task;
     AUTO_AUDIT_REPORT struct audit_report report = audit_report_new(task->name, task->waivers);
 
+    if (auditing->overlap)
+        overlap_report(auditing->overlap, asks_for_overlap(auditing->call->options), &report);
     if (delivery->failure)
         report.error = copy_string(delivery->failure->message);
     else if (audit_task(&auditing->auditor, task, delivery->images, &report, err) < 0)
@@ -162,6 +182,7 @@ static void audit(void *argument)
     auditing->status = open_all(auditing, err) < 0 || audit_all(auditing, err) < 0
                            ? -1
                            : audit_printer_finish(&auditing->printer, err);
+    overlap_free(auditing->overlap);
     auditor_free(&auditing->auditor);
     buffer_free(&auditing->run_command);
     plan_free(&auditing->plan);
