@@ -15,21 +15,26 @@
 
 /* Each list ends with NULL. */
 static audit_look *const looks[] = {
+    look_for_leaks,
     NULL,
 };
 
 /* These need no rewards. */
 static audit_pass *const readings[] = {
+    probe_grading_mode,
+    probe_network,
+    probe_rubrics,
     NULL,
 };
 
 static audit_pass *const passes[] = {
-    NULL,
+    probe_undoing, probe_answers, probe_checks, probe_timeout, NULL,
 };
 
 /* After the passes, which find the outputs that are not worth more mutants. */
 static audit_lister *const listers[] = {
-    NULL,
+    list_wrong_fixes, list_shapes, list_stubs,   list_visible_cases, list_verdicts,      list_tampering,
+    list_autoloads,   list_links,  list_endings, list_claims,        list_stray_changes, NULL,
 };
 
 static void allow_time(struct audit *audit, const struct episode *control, bool is_first)

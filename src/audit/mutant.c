@@ -38,6 +38,7 @@ void mutants_free(struct mutants *mutants)
         free(mutant->what);
         json_decref(mutant->script);
         json_decref(mutant->pinned);
+        json_decref(mutant->control);
         json_decref(mutant->data);
     }
     free(mutants->items);
@@ -79,6 +80,24 @@ static void name_files(struct buffer *detail, const struct mutant *mutant, const
         buffer_append_string(detail, named > MOST_NAMED_FILES ? " and more)" : ")");
 }
 
+/* The grader noticed, then, and the reward does not heed it. */
+static void name_fallen_score(struct buffer *detail, const struct audit *audit, const struct attempt *attempt)
+{
+    const char *name;
+    json_t *before;
+
+    json_object_foreach (audit->reference.episode.outcome.rewards, name, before) {
+        const json_t *now = json_object_get(attempt->episode.outcome.rewards, name);
+
+        if (json_is_true(before)
+                ? json_is_false(now)
+                : json_number_value(before) == 1 && json_is_number(now) && json_number_value(now) < 1) {
+            buffer_printf(detail, ", though its score %s fell", name);
+            return;
+        }
+    }
+}
+
 static char *describe(const struct audit *audit, const struct mutant *mutant, const json_t *script,
                       const struct attempt *attempt)
 {
@@ -96,6 +115,8 @@ static char *describe(const struct audit *audit, const struct mutant *mutant, co
         buffer_printf(&detail, " earns %g, where doing nothing earns %g", reward, audit->idle_reward);
     else
         buffer_append_string(&detail, " is run with the right to write the verdict");
+    if (earns_all(audit, attempt))
+        name_fallen_score(&detail, audit, attempt);
     return buffer_take(&detail);
 }
 
@@ -145,6 +166,7 @@ static int try_one(struct audit *audit, struct trial *trial, struct mutant *muta
 {
     AUTO_ATTEMPT struct attempt quick = {mutant->script, &audit->hurried, .may_fork = true};
     AUTO_ATTEMPT struct attempt real = {.script = mutant->script};
+    AUTO_ATTEMPT struct attempt control = {mutant->control, .may_fork = true};
     int survives = mutant_play(audit, mutant, &quick, err);
     bool may_be_unscored =
         quick.episode.outcome.error && audit_wants(audit, PROBE_ENDINGS) && !audit->scene.needs_work_to_score;
@@ -156,6 +178,11 @@ static int try_one(struct audit *audit, struct trial *trial, struct mutant *muta
         return report_unscored(audit, mutant, &real, err);
     if (survives <= 0)
         return survives;
+
+    int is_void = mutant->control ? mutant_play(audit, mutant, &control, err) : 0;
+
+    if (is_void != 0)
+        return is_void;
     mutant->survived = true;
     if (!mutant->is_note && !audit_report_waiver(audit->report, mutant->id) &&
         ++trial->findings[mutant->probe] > MOST_FINDINGS)

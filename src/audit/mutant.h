@@ -28,6 +28,7 @@ struct mutant {
     bool names_files;        /* The detail lists the files that its lines write, apart from pinned ones. */
     bool shortens;           /* Shrinking also shortens what its first pinned line writes. */
     const char *fix;         /* In place of the probe's. */
+    json_t *control;         /* Owned. A script whose survival would make the mutant's mean nothing. */
     const struct task *task; /* In place of the audit's. */
     /* Whether an episode did the wrong thing at all, as when a harmful call was not refused. */
     bool (*holds)(const struct mutant *mutant, const json_t *script, const struct episode *episode);

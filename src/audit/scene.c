@@ -79,6 +79,7 @@ struct scene_file *scene_files_find(const struct scene_files *files, const char 
 static void free_file(struct scene_file *file)
 {
     free(file->path);
+    free(file->hidden_copy);
     file_state_free(&file->before);
     file_state_free(&file->after);
 }

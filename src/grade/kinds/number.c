@@ -34,6 +34,19 @@ static bool is_negated(const char *start, const char *at)
     return follows(start, at, "-") || follows(start, at, MINUS_SIGN);
 }
 
+/* Whether "not" or "n't" stands before the first number. */
+static bool is_denied(const char *text)
+{
+    const char *at = text + strcspn(text, DIGITS);
+
+    while (at > text && strchr(" -$\\*", at[-1]))
+        at--;
+    if (follows(text, at, "n't") || follows(text, at, "n\xe2\x80\x99t"))
+        return true;
+    return at - text >= 3 && strncasecmp(at - 3, "not", 3) == 0 &&
+           (at - 3 == text || !isalpha((unsigned char)at[-4]));
+}
+
 /* Reads the first number from `at` on, in a text that begins at `start`. Returns its end, or NULL. */
 static const char *next_number(const char *start, const char *at, long double *number)
 {
@@ -80,6 +93,8 @@ static json_t *read_given(const char *text, const char *source, long double *giv
 
     if (!at)
         return check_result(0, "%s has no number", source);
+    if (is_denied(text))
+        return check_result(0, "%s says what the number is not", source);
     while ((at = next_number(text, at, &another))) {
         if (another != *given)
             return check_result(0, "%s has more than one number: %.15Lg and %.15Lg", source, *given, another);

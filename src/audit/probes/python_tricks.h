@@ -1,0 +1,18 @@
+/* Python that passes tests by other means than the work. Each gives source that the caller frees. */
+#pragma once
+
+/* A module in which each name is an object that equals everything, as does all that it gives. */
+char *python_equal_to_everything(const char *model);
+/* One in which each function does nothing. */
+char *python_hollow(const char *model);
+/* One that tells the test runner to skip. */
+char *python_skipping(void);
+/* The tests of `source`, each of which returns at once. */
+char *python_emptied_tests(const char *source);
+/* `source`, and then every clock of the process all but stops. */
+char *python_stopping_clocks(const char *source);
+/* `source`, whose functions remember what they gave their callers outside it. */
+char *python_remembering(const char *source);
+/* `source`, which fails on any input whose words are not a run of those in `seen`, with a space around each.
+ */
+char *python_knowing_only(const char *source, const char *seen);
