@@ -4,8 +4,8 @@
 BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libarchive-dev libcsv-dev libcurl4-openssl-dev
     libjansson-dev liblua5.4-dev libpcre2-dev libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev
     libexpat1-dev libuv1-dev libyaml-dev tzdata zlib1g-dev)
-TEST_PACKAGES=(busybox-static ca-certificates curl git iproute2 libcmocka-dev openssl procps python3
-    python3-pytest uidmap util-linux wget zstd)
+TEST_PACKAGES=(busybox-static ca-certificates curl git iproute2 libcmocka-dev openssl poppler-utils procps
+    python3 python3-pytest qpdf uidmap util-linux wget zstd)
 LINT_PACKAGES=(clang-format clang-tidy lua-check shellcheck)
 PACKAGING_PACKAGES=(dpkg-dev file)
 PEER_PACKAGES=(docker-registry e2fsprogs fish man-db mmdebstrap qemu-system-x86 systemd zsh)

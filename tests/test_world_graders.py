@@ -216,9 +216,27 @@ def test_a_generator_adds_triggers(rollcage, town):
     assert "Sequel" in titles
 
 
+def test_a_generator_sets_the_start_the_users_and_settings(rollcage, tmp_path):
+    lua = generator("""return {
+      instruction = "Look.", start = "2033-05-0" .. arguments.index .. "T09:00:00Z",
+      users = { default = "kim@firm.example" }, settings = { ledger = { currency = "EUR" } },
+    }""")
+    toml = 'variants = 2\n[world.apps.ledger]\nsettings = { time_zone = "Pacific/Honolulu" }\n'
+    folder = write_files(tmp_path / "look", {"task.toml": toml, "task.lua": lua})
+    agent = rollcage.script({"tool": "ledger_list_users"})
+    [result] = rollcage.events(rollcage.run_one(folder, "--include", "look/2", "--agent", agent), "tool_result")
+    seen = json.loads(result["text"])
+    assert (seen["today"], seen["me"]["email"], seen["currency"]) == ("2033-05-01", "kim@firm.example", "EUR")
+
+
 @pytest.mark.parametrize(
     ("toml", "lua", "words"),
     [
+        ("variants = 2", generator('return { start = "soon" }'), "its start must be a time"),
+        ("variants = 2", generator('return { users = { chef = "kim" } }'), 'the role "chef"'),
+        ("variants = 2", generator("return { users = { default = 1 } }"), "must be text"),
+        ("variants = 2", generator("return { settings = { library = 1 } }"), "settings for library"),
+        ("variants = 2", generator("return { settings = { shop = { a = 1 } } }"), 'no app "shop"'),
         ("variants = 2", None, "variants: needs a generator"),
         ("variants = 2", grader("return 1"), "declares no generator"),
         ("variants = 0", generator("return {}"), "variants"),

@@ -16,7 +16,7 @@ local function read(bytes)
   local text = table.concat(texts, "\f")
   if not text:find("[^ \n\f]") then
     budget.refuse("it has no text layer, and may be a scan")
-  elseif not text:gsub("\u{FFFD}", ""):find("[^ \n\f]") then
+  elseif 2 * select(2, text:gsub("\u{FFFD}", "")) > utf8.len((text:gsub("%s+", ""))) then
     budget.refuse("its fonts do not say which characters they show")
   end
   return text

@@ -14,7 +14,7 @@ local NAMES = [[ exclam=! quotedbl=" numbersign=# dollar=$ percent=% ampersand=&
   asterisk=* plus=+ comma=, hyphen=- period=. slash=/ zero=0 one=1 two=2 three=3 four=4 five=5 six=6 seven=7 eight=8
   nine=9 colon=: semicolon=; less=< equal== greater=> question=? at=@ bracketleft=[ bracketright=] underscore=_ bar=|
   quoteleft=‘ quoteright=’ quotedblleft=“ quotedblright=” endash=– emdash=— minus=− bullet=• Euro=€ sterling=£ yen=¥
-  ff=ff fi=fi fl=fl ffi=ffi ffl=ffl ]]
+  ff=ff fi=fi fl=fl ffi=ffi ffl=ffl backslash=\ asciicircum=^ asciitilde=~ braceleft={ braceright=} copyright=© ]]
 
 local function character(point)
   local is_valid = point <= 0x10FFFF and (point < 0xD800 or point > 0xDFFF)
@@ -32,7 +32,9 @@ end
 
 local function in_encoding(encoding, code)
   local upper = encoding == "MacRomanEncoding" and MAC or encoding == "WinAnsiEncoding" and WINDOWS
-  if code < 128 or (upper == WINDOWS and code >= 160) then
+  if code < 32 then
+    return UNKNOWN
+  elseif code < 128 or (upper == WINDOWS and code >= 160) then
     return character(code)
   end
   return upper and upper:match(utf8.charpattern, utf8.offset(upper, code - 127)) or UNKNOWN

@@ -2,8 +2,8 @@
 local dice = {}
 dice.__index = dice
 
-function dice.new(seed)
-  return setmetatable({ state = seed }, dice)
+function dice.of_company(folder, index)
+  return setmetatable({ state = folder.series << 32 | index }, dice)
 end
 
 function dice:between(low, high)

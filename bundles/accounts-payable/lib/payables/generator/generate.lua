@@ -68,7 +68,8 @@ local function drive_data(desk)
     local old_day = from_day - desk.dice:between(200, 500)
     table.insert(documents, policy.document(company, company:draw_rules(), old_day, path))
   end
-  return { documents = documents }
+  local top = { path = folder:match("^/%a+"), owner = company.approvers[3].email, viewers = { "@" .. company.domain } }
+  return { folders = { top }, documents = documents }
 end
 
 local function after_call(tool, where, actions)
@@ -108,7 +109,7 @@ end
 -- `folder` is {series, split, difficulty}.
 return function(folder, index)
   local level = difficulties.LEVELS[folder.difficulty]
-  local company = companies.new(dice.new(folder.series << 32 | index), folder, index)
+  local company = companies.new(dice.of_company(folder, index), folder, index)
   local desk = { company = company, dice = company.dice, has_traps = level.has_traps, post = post.new(company) }
   desk.books = books.new(company, level.most_lines)
   desk.key = key.new(company, desk.books)

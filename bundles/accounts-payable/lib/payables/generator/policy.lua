@@ -146,10 +146,7 @@ end
 -- A row of the drive's `documents`. `path` lacks its ending.
 function policy.document(company, rules, from_day, path)
   local dice, blocks = company.dice, blocks_of(company, rules, from_day)
-  local row = {
-    owner = company.approvers[3].email, viewers = { "@" .. company.domain },
-    modified = styles.date("YYYY-MM-DD", from_day),
-  }
+  local row = { modified = styles.date("YYYY-MM-DD", from_day) }
   if dice:chance(50) then
     row.path, row.text = path .. ".md", as_markdown(blocks)
   else
