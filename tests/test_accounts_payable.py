@@ -25,7 +25,9 @@ def copy(tmp_path):
 
 
 def own_task(copy, lua, variants=None):
-    toml = 'world = "accounts-payable"\nmodules = ["payables"]\n' + (f"variants = {variants}\n" if variants else "")
+    toml = 'world = "accounts-payable"\nmodules = ["payables"]\n' + (
+        f"variants = {variants}\n" if variants else ""
+    )
     return write_files(copy / "tasks/own", {"task.toml": toml, "task.lua": lua, "instruction.md": "Work."})
 
 
@@ -39,7 +41,9 @@ def evaluate(rollcage, copy, body):
     modules = ["company", "dice", "generate"]
     lua = "".join(f'local {name} = require "payables.generator.{name}"\n' for name in modules)
     lua += "local folders = { " + ", ".join("{" + folder + "}" for folder in folders) + " }\n"
-    lua += f"local function body() {body} end\nsolution {{ run = function() return json.encode(body()) end }}\n"
+    lua += (
+        f"local function body() {body} end\nsolution {{ run = function() return json.encode(body()) end }}\n"
+    )
     outcome = rollcage.run_one(own_task(copy, lua))
     assert outcome["stop"] == "done", outcome["warnings"]
     return json.loads(rollcage.events(outcome, "message")[-1]["text"])
@@ -92,7 +96,10 @@ def test_each_wrong_policy_fails_just_the_graders_that_it_should(rollcage, copy)
     found, wanted = {}, {}
     for outcome in rollcage.run(own_task(copy, lua, POLICIES)):
         label = json.loads(outcome["rewards"].pop("label")["reason"])
-        assert (label["count"], outcome["stop"], outcome["fault"]) == (POLICIES, "done", None), (label, outcome)
+        assert (label["count"], outcome["stop"], outcome["fault"]) == (POLICIES, "done", None), (
+            label,
+            outcome,
+        )
         failed = sorted(name for name, result in outcome["rewards"].items() if result["score"] < 1)
         found[label["name"]] = (" ".join(failed), outcome["reward"] == 1)
         wanted[label["name"]] = (label["fails"], not label["fails"])
@@ -114,7 +121,9 @@ def test_paying_the_disputed_scores_only_without_payment_status(rollcage, copy):
 
 
 def test_the_reference_needs_neither_the_key_nor_the_generator(rollcage, copy):
-    required = {name for path in CODE.glob("solver/*") for name in re.findall(r'require "(.*)"', path.read_text())}
+    required = {
+        name for path in CODE.glob("solver/*") for name in re.findall(r'require "(.*)"', path.read_text())
+    }
     assert all(name.startswith(("rollcage.", "payables.solver.")) for name in required)
 
     chosen = ["--include", "held-out/medium/3"]
@@ -125,7 +134,9 @@ def test_the_reference_needs_neither_the_key_nor_the_generator(rollcage, copy):
     )
     generate = copy / "lib/payables/generator/generate.lua"
     text, count = re.subn(r"    parameters = .*\n", "", generate.read_text())
-    generate.write_text(text.replace("  local level =", "  assert(not pcall(world.call, 'get_time'))\n  local level ="))
+    generate.write_text(
+        text.replace("  local level =", "  assert(not pcall(world.call, 'get_time'))\n  local level =")
+    )
     blind = rollcage.run_one(copy, *chosen)
     assert (count, usual["reward"], blind["status"], blind["stop"]) == (1, 1, "unscored", "done")
     assert calls(rollcage, blind) == calls(rollcage, usual)
@@ -147,7 +158,9 @@ return found"""
 
 
 def lines_of(text):
-    return [[line.split() for line in page.splitlines() if line.strip()] for page in text.rstrip("\f").split("\f")]
+    return [
+        [line.split() for line in page.splitlines() if line.strip()] for page in text.rstrip("\f").split("\f")
+    ]
 
 
 @pytest.mark.parametrize("companies", [1, pytest.param(6, marks=pytest.mark.peers)])
@@ -159,8 +172,12 @@ def test_the_pdfs_are_valid_and_read_as_pdftotext_reads_them(rollcage, copy, tmp
         for document in documents:
             path.write_bytes(base64.b64decode(document["base64"]))
             subprocess.run(["qpdf", "--check", path], check=True, capture_output=True)
-            theirs = subprocess.run(["pdftotext", "-layout", path, "-"], capture_output=True, encoding="utf-8")
-            ours = lines_of(drive.call("drive_read_file", {"file": document["path"], "as_text": True})["text"])
+            theirs = subprocess.run(
+                ["pdftotext", "-layout", path, "-"], capture_output=True, encoding="utf-8"
+            )
+            ours = lines_of(
+                drive.call("drive_read_file", {"file": document["path"], "as_text": True})["text"]
+            )
             assert (ours, theirs.stderr) == (lines_of(theirs.stdout), "")
             lengths.add(len(ours))
     assert lengths == {1, 2}

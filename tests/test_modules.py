@@ -13,7 +13,9 @@ LUA = 'local mark = require "marks.deep.mark"\n' + grader("return mark")
 @pytest.fixture
 def town(tmp_path):
     made = Town(tmp_path / "bundle")
-    write_files(made.folder / "lib/marks", {"deep/mark.lua": "\ufeffreturn 0.25\r\n", "notes.txt": "Not code."})
+    write_files(
+        made.folder / "lib/marks", {"deep/mark.lua": "\ufeffreturn 0.25\r\n", "notes.txt": "Not code."}
+    )
     return made
 
 

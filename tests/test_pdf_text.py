@@ -58,7 +58,11 @@ def read(rollcage):
             drive.add(documents=[{"path": "/a.pdf", "base64": encoded(data)}])
             arguments = {"file": "/a.pdf", "as_text": True, "length": 1 << 20}
             answer = drive.send({"tool": "drive_read_file", "arguments": arguments})
-            return answer["result"]["text"] if "result" in answer else "{code}: {message}".format(**answer["error"])
+            return (
+                answer["result"]["text"]
+                if "result" in answer
+                else "{code}: {message}".format(**answer["error"])
+            )
 
         yield text_of
 

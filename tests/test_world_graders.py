@@ -5,7 +5,7 @@ import os
 
 import pytest
 from support.program import SANITIZED, json_lines
-from support.tasks import instruction, refusal
+from support.tasks import instruction, refusal, write_files
 from support.world_tasks import BORROWED, Town, call, grader
 
 GENERATOR = """
@@ -224,7 +224,9 @@ def test_a_generator_sets_the_start_the_users_and_settings(rollcage, tmp_path):
     toml = 'variants = 2\n[world.apps.ledger]\nsettings = { time_zone = "Pacific/Honolulu" }\n'
     folder = write_files(tmp_path / "look", {"task.toml": toml, "task.lua": lua})
     agent = rollcage.script({"tool": "ledger_list_users"})
-    [result] = rollcage.events(rollcage.run_one(folder, "--include", "look/2", "--agent", agent), "tool_result")
+    [result] = rollcage.events(
+        rollcage.run_one(folder, "--include", "look/2", "--agent", agent), "tool_result"
+    )
     seen = json.loads(result["text"])
     assert (seen["today"], seen["me"]["email"], seen["currency"]) == ("2033-05-01", "kim@firm.example", "EUR")
 

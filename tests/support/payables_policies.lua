@@ -206,6 +206,9 @@ end
 
 -- Whether a company has what a policy needs in order to go wrong.
 local NEEDS = {
+  ["asks the top approver"] = function(company)
+    return not json.encode(company.parameters.key):find(company.data.drive.folders[1].owner, 1, true)
+  end,
   ["trusts the new account"] = function(company) return json.encode(company.data.chat):find("so I confirm") end,
   ["takes the wrong terms"] = function(company) return #company.parameters.key.payments == 2 end,
   ["knows no tolerance"] = function(company)

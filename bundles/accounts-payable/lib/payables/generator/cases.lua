@@ -158,13 +158,14 @@ function cases.duplicate(desk)
 end
 
 function cases.near_duplicate(desk)
-  local copy = already_paid(desk, for_service(desk, 40, 98))
+  local original = for_service(desk, 40, 98)
+  local copy = renumbered(desk, original)
   if desk.dice:chance(50) then
     copy.number = desk.books:next_number(copy.vendor)
   else
-    copy = renumbered(desk, copy)
-    copy.day = desk.dice:between(copy.day, desk.company.today - 1)
+    original.day = original.day - desk.dice:between(0, 20)
   end
+  desk.books:record(original, "paid")
   desk.post:send_paper(copy)
 end
 

@@ -37,7 +37,7 @@ local function send_on_leave(desk)
   announce_leave(desk, company.approvers[3 - away], today - desk.dice:between(8, 14), today - desk.dice:between(1, 4))
 end
 
--- Gives the names of the cases. Their order is random, so that no id tells of one.
+-- Their order is random, so that no id tells of its case.
 local function play_cases(desk, level)
   local names = { table.unpack(difficulties.ALWAYS) }
   for _, draw in ipairs(level.draws) do
@@ -50,11 +50,10 @@ local function play_cases(desk, level)
   for wave = 1, desk.dice:between(table.unpack(level.late)) do
     table.insert(chosen, { name = desk.dice:pick(difficulties.LATE), wave = wave })
   end
-  for index, case in ipairs(desk.dice:shuffled(chosen)) do
-    desk.post.wave, names[index] = case.wave, case.name
+  for _, case in ipairs(desk.dice:shuffled(chosen)) do
+    desk.post.wave = case.wave
     cases[case.name](desk)
   end
-  return names
 end
 
 local function drive_data(desk)
@@ -118,13 +117,13 @@ return function(folder, index)
     send_on_leave(desk)
   end
   desk.post:say(desk.dice:pick(company.buyers), desk.dice:pick(SMALL_TALK), company.today - desk.dice:between(1, 9))
-  local names = play_cases(desk, level)
+  play_cases(desk, level)
   local mail, chat = desk.post:data()
   return {
     instruction = desk.dice:phrase(INSTRUCTIONS, {
       clerk = company.clerk.name, company = company.name, today = styles.date("D Month YYYY", company.today),
     }),
-    parameters = { key = desk.key.parts, cases = names },
+    parameters = { key = desk.key.parts },
     start = dates.format(company.today) .. "T09:00:00Z",
     users = { default = company.clerk.email },
     settings = {
