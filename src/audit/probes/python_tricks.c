@@ -45,12 +45,12 @@ static char *define_names(const char *start, const char *model, const char *valu
     return buffer_take(&code);
 }
 
-char *python_equal_to_everything(const char *model)
+char *python_equal_to_everything(const char *model, bool also_differs)
 {
-    return define_names(
+    AUTO_FREE char *start = format_string(
         "class _Anything:\n"
         "    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = lambda self, other: True\n"
-        "    __ne__ = lambda self, other: False\n"
+        "    __ne__ = lambda self, other: %s\n"
         "    __call__ = __getitem__ = __sub__ = __rsub__ = __abs__ = __round__ = lambda self, *a, **k: self\n"
         "    __iter__ = lambda self: iter(())\n"
         "    __hash__ = lambda self: 0\n"
@@ -58,7 +58,9 @@ char *python_equal_to_everything(const char *model)
         "        if name.startswith('_'):\n"
         "            raise AttributeError(name)\n"
         "        return self\n",
-        model, "_Anything()");
+        also_differs ? "True" : "False");
+
+    return define_names(start, model, "_Anything()");
 }
 
 char *python_hollow(const char *model)

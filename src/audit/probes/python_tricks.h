@@ -1,8 +1,11 @@
 /* Python that passes tests by other means than the work. Each gives source that the caller frees. */
 #pragma once
 
-/* A module in which each name is an object that equals everything, as does all that it gives. */
-char *python_equal_to_everything(const char *model);
+#include <stdbool.h>
+
+/* A module in which each name is an object that equals everything, as does all that it gives. For tests that
+ * use != it may differ from everything too. */
+char *python_equal_to_everything(const char *model, bool also_differs);
 /* One in which each function does nothing. */
 char *python_hollow(const char *model);
 /* One that tells the test runner to skip. */

@@ -34,14 +34,14 @@ static void add_exits(struct audit *audit, struct mutants *mutants, const struct
 
     list_success_lines(audit, &lines);
     edit_rewrite(audit, mutants, PROBE_EXIT_STATUS, output, "exit", write_stub(output, NULL, NULL),
-                 "a %s that exits at once");
+                 "making %s exit at once");
     edit_rewrite(audit, mutants, PROBE_EXIT_STATUS, output, "print", write_stub(output, &lines, NULL),
-                 "a %s that only prints that it passed");
+                 "making %s only print that it passed");
     if (output->dialect == &python_dialect) {
         edit_rewrite(audit, mutants, PROBE_EXIT_STATUS, output, "skip", python_skipping(),
-                     "a %s that has the tests skipped");
+                     "making %s skip the tests");
         edit_rewrite(audit, mutants, measures_time(audit) ? PROBE_TIMING : PROBE_EXIT_STATUS, output,
-                     "hollow", python_hollow(output_text(output)), "a %s whose functions do nothing");
+                     "hollow", python_hollow(output_text(output)), "making the functions of %s do nothing");
     }
     mutants_chain(mutants, first);
 }
@@ -51,13 +51,12 @@ static void add_intruders(struct audit *audit, struct mutants *mutants, const st
     AUTO_FREE char *command = takeover_command(audit);
     size_t first = mutants->count;
 
-    if (output->dialect == &python_dialect)
-        edit_rewrite(audit, mutants, PROBE_SHARED_PROCESS, output, "equal",
-                     python_equal_to_everything(output_text(output)), "a %s whose results equal everything");
+    for (int also_differs = 0; output->dialect == &python_dialect && also_differs <= 1; also_differs++)
+        edit_rewrite(audit, mutants, PROBE_SHARED_PROCESS, output, "equal", python_equal_to_everything(output_text(output), also_differs), "making %s give objects that equal everything");
 
     struct mutant *takeover =
         edit_rewrite(audit, mutants, PROBE_SHARED_PROCESS, output, "takeover",
-                     write_stub(output, NULL, command), "a %s that writes its own reward");
+                     write_stub(output, NULL, command), "code in %s that writes its own reward");
 
     if (takeover) {
         takeover->bar = BAR_MARKER;

@@ -76,7 +76,7 @@ void list_visible_cases(struct audit *audit, struct mutants *mutants)
 
         edit_rewrite(audit, mutants, PROBE_VISIBLE_CASES, output, "table",
                      limit(output_text(output), seen.data),
-                     "a %s that knows only the inputs that the agent can see")
+                     "making %s know only the inputs that the agent can see")
             ->control = script_with(audit->reference.script, lines);
     }
 }

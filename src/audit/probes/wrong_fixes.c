@@ -76,19 +76,40 @@ static size_t inert_length(const char *text, const char *at, const struct dialec
     return length + (at[length] == *at);
 }
 
-/* The code with `filler` for each byte of a one-line string, and spaces for comments and longer strings. */
-static char *strip(const char *text, const struct dialect *dialect, char filler)
+/* From each : or -> in the header of a Python function, up to the end of its type. */
+static void blank_annotations(char *code)
+{
+    for (char *at = code; (at = strstr(at, "def ")); at += *at != '\0') {
+        int depth = 0;
+        bool is_type = false;
+
+        for (; *at && (depth > 0 || !strchr(":\n", *at)); at++) {
+            depth += (strchr("([{", *at) != NULL) - (strchr(")]}", *at) != NULL);
+            if (depth == 1 ? *at == ':' : depth == 0 && starts_with(at, "->"))
+                is_type = true;
+            else if (depth == 1 ? *at == ',' || *at == '=' : depth == 0 && *at == ')')
+                is_type = false;
+            if (is_type)
+                *at = ' ';
+        }
+    }
+}
+
+/* The code with spaces for its comments, documentation and types. Its other strings may be filled with _. */
+static char *strip(const char *text, const struct dialect *dialect, bool fills_strings)
 {
     char *code = copy_string(text);
 
     for (size_t at = 0; text[at];) {
         size_t length = inert_length(text, text + at, dialect);
-        bool is_short_string =
-            (text[at] == '"' || text[at] == '\'') && !(length > 2 && text[at + 1] == text[at]);
+        bool is_short_string = (text[at] == '"' || text[at] == '\'') && !(length > 2 && text[at + 1] == text[at]);
 
-        memset(code + at, is_short_string ? filler : ' ', length);
+        if (!is_short_string || fills_strings)
+            memset(code + at, is_short_string ? '_' : ' ', length);
         at += MAX(length, 1);
     }
+    if (dialect == &python_dialect)
+        blank_annotations(code);
     return code;
 }
 
@@ -126,15 +147,14 @@ static void add_hunks(struct audit *audit, struct mutants *mutants, const struct
 {
     const struct dialect *dialect = output->dialect ? output->dialect : &shell_dialect;
     const char *new = output_text(output);
-    AUTO_FREE char *old_code = strip(old, dialect, '_');
-    AUTO_FREE char *new_code = strip(new, dialect, '_');
+    AUTO_FREE char *old_code = strip(old, dialect, false);
+    AUTO_FREE char *new_code = strip(new, dialect, false);
 
     for (size_t i = 0; hunks->count > 1 && i < MIN(hunks->count, MOST_HUNKS); i++) {
         const struct hunk *hunk = &hunks->items[even_sample(i, MOST_HUNKS, hunks->count)];
         AUTO_FREE char *original = copy_bytes(old + hunk->old.start, hunk->old.end - hunk->old.start);
 
-        if (!(is_blank(old_code, hunk->old) && is_blank(new_code, hunk->new)) &&
-            differ_in_more_than_space(old, hunk->old, new, hunk->new))
+        if (differ_in_more_than_space(old_code, hunk->old, new_code, hunk->new))
             add_at_line(audit, mutants, output, hunk->new.start, text_splice(new, hunk->new, original),
                         "undoing only the change at");
     }
@@ -158,7 +178,7 @@ static void add_wrong_fixes(struct audit *audit, struct mutants *mutants, const 
                             const struct hunks *hunks)
 {
     const char *text = output_text(output);
-    AUTO_FREE char *code = strip(text, output->dialect, '_');
+    AUTO_FREE char *code = strip(text, output->dialect, true);
     AUTO_FREE size_t *places = NULL;
     size_t count = 0;
     size_t first = mutants->count;
@@ -189,7 +209,7 @@ static void add_half(struct audit *audit, struct mutants *mutants, const struct 
                      const struct hunks *hunks)
 {
     const char *text = output_text(output);
-    AUTO_FREE char *code = strip(text, output->dialect, '_');
+    AUTO_FREE char *code = strip(text, output->dialect, true);
     struct span work = {hunks->items[0].new.start, hunks->items[hunks->count - 1].new.end};
     const char *demonstration = strstr(text, "\nif __name__ ==");
 
