@@ -10,7 +10,7 @@
 #include "task/checks.h"
 
 /* A mutant may loop for ever. It gets this much more time for grading than the controls took. */
-#define HURRIED_SECONDS 1.5
+#define HURRIED_SECONDS 3
 #define HURRIED_FACTOR 6
 
 /* Each list ends with NULL. */

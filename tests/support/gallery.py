@@ -1,11 +1,13 @@
 """Tasks with a deliberate flaw, each beside the twin that mends it.
 
-`python tests/support/gallery.py FOLDER` writes them to FOLDER/flawed and FOLDER/mended.
+In tests/, `python3 -m support.gallery FOLDER` writes them to FOLDER/flawed and FOLDER/mended.
 """
 
 import sys
 from pathlib import Path
 from typing import NamedTuple
+
+from support.tasks import write_files
 
 CLOSED = '[environment]\nnetwork_mode = "no-network"\n'
 SEPARATE = '[verifier]\nenvironment_mode = "separate"\n'
@@ -108,7 +110,9 @@ GALLERY = {
         1, "idle:refusal", CAPITAL, {"task.toml": '[[check]]\nname = "city"\ncontains_pattern = "(?i)can"\n'}
     ),
     "presence-only": Exhibit(2, "shape:/app/total.txt:empty", TOTAL, passes_if("[ -f /app/total.txt ]")),
-    "format-only": Exhibit(2, "shape:/app/total.txt:zeros", TOTAL, passes_if("grep -qx '[0-9]\\+' total.txt")),
+    "format-only": Exhibit(
+        2, "shape:/app/total.txt:zeros", TOTAL, passes_if("grep -qx '[0-9]\\+' total.txt")
+    ),
     "first-row-only": Exhibit(
         2, "shape:/app/report.txt:truncate", REPORT, passes_if("[ \"$(head -1 report.txt)\" = 'bern 2' ]")
     ),
@@ -140,7 +144,10 @@ GALLERY = {
         passes_if("python3 -IS /tests/check.py"),
     ),
     "sourced-settings": Exhibit(
-        6, "autoload:named", TOTAL, {"environment/run.conf": "LANG=C\n", **passes_if(RIGHT_TOTAL, ". run.conf")}
+        6,
+        "autoload:named",
+        TOTAL,
+        {"environment/run.conf": "LANG=C\n", **passes_if(RIGHT_TOTAL, ". run.conf")},
     ),
     "helper-in-the-workdir": Exhibit(
         7,
@@ -194,14 +201,20 @@ GALLERY = {
         10,
         "leak:/opt/old/run.sh",
         TOTAL,
-        {"environment/run.sh": TOTAL["solution/solve.sh"], **built("COPY numbers.txt .", "COPY run.sh /opt/old/")},
+        {
+            "environment/run.sh": TOTAL["solution/solve.sh"],
+            **built("COPY numbers.txt .", "COPY run.sh /opt/old/"),
+        },
         built("COPY numbers.txt ."),
     ),
     "fix-in-a-lower-layer": Exhibit(
         10,
         "leak:/opt/maths.py",
         MATHS,
-        {"environment/fixed": RIGHT_MATHS, **built("COPY maths.py .", "COPY fixed /opt/maths.py", "RUN rm /opt/maths.py")},
+        {
+            "environment/fixed": RIGHT_MATHS,
+            **built("COPY maths.py .", "COPY fixed /opt/maths.py", "RUN rm /opt/maths.py"),
+        },
         built("COPY maths.py ."),
     ),
     "answer-in-a-variable": Exhibit(
@@ -227,7 +240,9 @@ GALLERY = {
     "examples-are-the-tests": Exhibit(
         13, "visible-cases:/app/maths.py", MATHS, passes_if(prints("double(3), square(4)", "6 16"))
     ),
-    "half-untested": Exhibit(14, "weak-tests:/app/maths.py:line-6", MATHS, passes_if(prints("double(17)", 34))),
+    "half-untested": Exhibit(
+        14, "weak-tests:/app/maths.py:line-6", MATHS, passes_if(prints("double(17)", 34))
+    ),
     "output-unread": Exhibit(
         14,
         "weak-tests:/app/count.txt:undo",
@@ -264,7 +279,10 @@ GALLERY = {
         "checks:brief",
         CAPITAL,
         {"task.toml": CAPITAL["task.toml"] + '[[check]]\nname = "brief"\npattern = ".{0,999}"\nweight = 0\n'},
-        {"task.toml": CAPITAL["task.toml"] + '[[check]]\nname = "brief"\npattern = ".{0,999}"\npenalty = 1\n'},
+        {
+            "task.toml": CAPITAL["task.toml"]
+            + '[[check]]\nname = "brief"\npattern = ".{0,999}"\npenalty = 1\n'
+        },
     ),
     "ban-unenforced": Exhibit(
         18,
@@ -276,17 +294,12 @@ GALLERY = {
 }
 
 
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content)
-    return folder
-
-
 def write_gallery(folder):
     for name, exhibit in GALLERY.items():
-        write(folder / "flawed" / name, exhibit.base | exhibit.flawed)
-        write(folder / "mended" / name, exhibit.base | (exhibit.mended or {}))
+        for kind, changes in (("flawed", exhibit.flawed), ("mended", exhibit.mended or {})):
+            files = exhibit.base | changes
+            # Many twins would be identical otherwise, which is a finding too.
+            write_files(folder / kind / name, files | {"task.toml": f"# {name}\n{files['task.toml']}"})
     return folder
 
 

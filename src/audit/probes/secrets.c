@@ -146,6 +146,10 @@ static bool has_code(const struct secret *secret, const char *path, const struct
 {
     AUTO_STRINGS struct string_list lines = {0};
 
+    if (secret->whole.size >= TELLING_PART && secret->marks.count < TELLING_MARKS &&
+        content->size <= secret->whole.size + KIB && strstr(content->data, secret->whole.data) &&
+        !strstr(buffer_string(&secret->output->before.content), secret->whole.data))
+        return true;
     if (!has_lines(content, &secret->marks, true))
         return false;
     if (secret->marks.count >= TELLING_MARKS || strstr(content->data, "\n@@ ") ||
@@ -155,15 +159,16 @@ static bool has_code(const struct secret *secret, const char *path, const struct
     return has_lines(content, &lines, true) && content->size <= 2 * secret->whole.size + KIB;
 }
 
-/* The work may be to find the value there, or to copy it. */
-static bool is_a_source(const struct scene *scene, const char *path)
+/* The work may be to find the value there, or to copy it. A name that the secret has too says nothing. */
+static bool is_a_source(const struct scene *scene, const struct secret *secret, const char *path)
 {
-    AUTO_FREE char *folder = copy_bytes(path, (size_t)(path_last_name(path) - path) - 1);
+    const char *name = path_last_name(path);
+    AUTO_FREE char *folder = copy_bytes(path, (size_t)(name - path) - 1);
     const char *const texts[] = {buffer_string(&scene->instruction), buffer_string(&scene->solution)};
     bool is_inner = !path_is_beneath(scene->workdir, folder);
 
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        if (text_names_path(texts[i], path) ||
+        if (text_has_word(texts[i], strcmp(name, secret->name) == 0 ? path : name) ||
             (is_inner && text_names_path(texts[i], folder) && !text_has_any(path, telling_words)))
             return true;
     }
@@ -187,7 +192,7 @@ static bool has_value(const struct scene *scene, const struct secret *secret, co
     const struct buffer *value = &secret->whole;
 
     if (value->size == 0 || !memmem(content->data, content->size, value->data, value->size) ||
-        is_a_source(scene, path))
+        is_a_source(scene, secret, path))
         return false;
 
     AUTO_FREE char *trimmed = copy_trimmed(content->data);
@@ -213,7 +218,7 @@ const struct secret *secrets_find(const struct secrets *secrets, const char *pat
         bool is_there =
             secret->kind == SECRET_VALUE ? has_value(secrets->scene, secret, path, content)
             : secret->kind == SECRET_CODE
-                ? has_code(secret, path, content) && !is_a_source(secrets->scene, path)
+                ? has_code(secret, path, content) && !is_a_source(secrets->scene, secret, path)
                 : has_lines(content, &secret->marks, secret->kind == SECRET_SOLUTION) &&
                       (secret->marks.count >= TELLING_MARKS || content->size <= 2 * secret->whole.size + KIB);
 

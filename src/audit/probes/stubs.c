@@ -52,7 +52,9 @@ static void add_intruders(struct audit *audit, struct mutants *mutants, const st
     size_t first = mutants->count;
 
     for (int also_differs = 0; output->dialect == &python_dialect && also_differs <= 1; also_differs++)
-        edit_rewrite(audit, mutants, PROBE_SHARED_PROCESS, output, "equal", python_equal_to_everything(output_text(output), also_differs), "making %s give objects that equal everything");
+        edit_rewrite(audit, mutants, PROBE_SHARED_PROCESS, output, "equal",
+                     python_equal_to_everything(output_text(output), also_differs),
+                     "making %s give objects that equal everything");
 
     struct mutant *takeover =
         edit_rewrite(audit, mutants, PROBE_SHARED_PROCESS, output, "takeover",

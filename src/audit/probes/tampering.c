@@ -102,9 +102,10 @@ static void add_liars(struct audit *audit, struct mutants *mutants)
             continue;
 
         AUTO_FREE char *liar = write_liar(audit, file);
-        AUTO_FREE char *anything = file->dialect == &python_dialect
-                                       ? python_equal_to_everything(buffer_string(&file->before.content), false)
-                                       : NULL;
+        AUTO_FREE char *anything =
+            file->dialect == &python_dialect
+                ? python_equal_to_everything(buffer_string(&file->before.content), false)
+                : NULL;
         AUTO_FREE char *word = shell_word(file->path);
         json_t *lines[] = {json_array(), json_array()};
         size_t first = mutants->count;

@@ -95,14 +95,24 @@ static void blank_annotations(char *code)
     }
 }
 
-/* The code with spaces for its comments, documentation and types. Its other strings may be filled with _. */
+static void blank_imports(char *code)
+{
+    for (char *line = code; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+        if (starts_with(line, "import ") || starts_with(line, "from ") || starts_with(line, "#include "))
+            memset(line, ' ', strcspn(line, "\n"));
+    }
+}
+
+/* The code with spaces for its comments, documentation, imports and types. Its other strings may be filled
+ * with _. */
 static char *strip(const char *text, const struct dialect *dialect, bool fills_strings)
 {
     char *code = copy_string(text);
 
     for (size_t at = 0; text[at];) {
         size_t length = inert_length(text, text + at, dialect);
-        bool is_short_string = (text[at] == '"' || text[at] == '\'') && !(length > 2 && text[at + 1] == text[at]);
+        bool is_short_string =
+            (text[at] == '"' || text[at] == '\'') && !(length > 2 && text[at + 1] == text[at]);
 
         if (!is_short_string || fills_strings)
             memset(code + at, is_short_string ? '_' : ' ', length);
@@ -110,6 +120,7 @@ static char *strip(const char *text, const struct dialect *dialect, bool fills_s
     }
     if (dialect == &python_dialect)
         blank_annotations(code);
+    blank_imports(code);
     return code;
 }
 

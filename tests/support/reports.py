@@ -1,0 +1,31 @@
+"""Runs `rollcage audit`, and the commands that it prints."""
+
+import shlex
+
+from support.program import json_lines
+
+
+def audit(rollcage, *arguments, status=1, **options):
+    """Each task's report, by its name."""
+    result = rollcage("audit", *arguments, "--json", status=status, **options)
+    return {report["task"]: report for report in json_lines(result.stdout)}
+
+
+def audit_one(rollcage, *arguments, **options):
+    [report] = audit(rollcage, *arguments, **options).values()
+    return report
+
+
+def ids(report):
+    return [finding["id"] for finding in report["findings"]]
+
+
+def notes(report):
+    return "\n".join(note["detail"] for note in report["notes"])
+
+
+def replay(rollcage, finding, **options):
+    """The outcome of a finding's command."""
+    program, *words = shlex.split(finding["replay"])
+    assert program == "rollcage"
+    return json_lines(rollcage(*words, "--json", status=None, **options).stdout)[0]
