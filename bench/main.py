@@ -11,6 +11,7 @@ from pathlib import Path
 import density
 import image
 import latency
+import overlap
 import sandbox
 import sdk
 import world
@@ -26,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[Path, int], list[Target]]] = {
     "sdk": sdk.run,
     "world": world.run,
     "episodes-world": world_episodes.run,
+    "overlap": overlap.run,
 }
 
 

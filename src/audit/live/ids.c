@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "world/lower_case.h"
 
 #define DIGITS "0123456789"
 #define SHORTEST_OPAQUE 16
@@ -124,20 +125,46 @@ static bool is_pair(const json_t *pair, const char *simulated)
     return strcmp(text, simulated) == 0;
 }
 
+/* What a key or a tool's name is about: "ticket" for `ticketId`, `tickets` and `create_ticket`. The caller
+ * frees it. */
+static char *subject_of(const char *name)
+{
+    static const char *const others[] = {"id",  "ids",  "add",    "create", "delete", "find",   "get",
+                                         "new", "list", "remove", "search", "read",   "update", NULL};
+    char *subject = copy_string(name);
+
+    while (last_word(subject) != subject && (ends_in_one_of(subject, others) || !last_word(subject)[0]))
+        subject[last_word(subject) - subject - (strchr("_-", last_word(subject)[-1]) != NULL)] = '\0';
+    memmove(subject, last_word(subject), strlen(last_word(subject)) + 1);
+    lower_case(subject, strlen(subject));
+    if (ends_with(subject, "s"))
+        subject[strlen(subject) - 1] = '\0';
+    return subject;
+}
+
+static const json_t *find_pair(const struct id_map *map, const char *live, const char *kind)
+{
+    const json_t *pairs = json_object_get(map->pairs, live);
+    AUTO_FREE char *subject = pairs ? subject_of(kind) : NULL;
+
+    for (size_t i = 0; subject && i < json_array_size(pairs); i++) {
+        if (is_unique(live) || strcmp(json_member_string(json_array_get(pairs, i), "subject"), subject) == 0)
+            return json_array_get(pairs, i);
+    }
+    return NULL;
+}
+
 void id_map_learn(struct id_map *map, const char *live, json_t *simulated, const char *kind)
 {
-    json_t *pairs = json_object_get(map->pairs, live);
+    if (find_pair(map, live, kind))
+        return;
 
-    for (size_t i = 0; i < json_array_size(pairs); i++) {
-        if (is_unique(live) || strcmp(json_member_string(json_array_get(pairs, i), "kind"), kind) == 0)
-            return;
-    }
-    if (!pairs) {
-        pairs = json_array();
-        json_object_set_new_nocheck(map->pairs, live, pairs);
-    }
-    json_array_append_new(pairs,
-                          json_pack("{s:O, s:o}", "simulated", simulated, "kind", json_from_text(kind)));
+    AUTO_FREE char *subject = subject_of(kind);
+
+    if (!json_object_get(map->pairs, live))
+        json_object_set_new_nocheck(map->pairs, live, json_array());
+    json_array_append_new(json_object_get(map->pairs, live), json_pack("{s:O, s:o}", "simulated", simulated,
+                                                                       "subject", json_from_text(subject)));
 }
 
 bool id_map_has(const struct id_map *map, const char *live, const char *simulated)
@@ -156,47 +183,17 @@ bool id_map_was_sent(const struct id_map *map, const char *text)
     return json_object_get(map->sent, text) != NULL;
 }
 
-/* How many of one kind's words the other has, so that `ticket_id` is of a kind with `create_ticket`. */
-static size_t count_shared_words(const char *kind, const char *other)
-{
-    size_t count = 0;
-
-    while (*kind) {
-        size_t size = isalpha((unsigned char)*kind) ? 1 + strspn(kind + 1, "abcdefghijklmnopqrstuvwxyz") : 1;
-        AUTO_FREE char *word = copy_bytes(kind, size - (kind[size - 1] == 's'));
-
-        count += strlen(word) > 2 && strcasestr(other, word);
-        kind += size;
-    }
-    return count;
-}
-
 json_t *id_map_find(const struct id_map *map, const char *live, const char *kind)
 {
     const json_t *pairs = json_object_get(map->pairs, live);
-    const json_t *best = NULL;
-    size_t most = 0;
+    const json_t *pair = find_pair(map, live, kind);
 
-    for (size_t i = 0; i < json_array_size(pairs); i++) {
-        size_t shared = count_shared_words(kind, json_member_string(json_array_get(pairs, i), "kind"));
-
-        if (shared >= most) {
-            best = json_array_get(pairs, i);
-            most = shared;
-        }
-    }
-    return json_object_get(best, "simulated");
+    return json_object_get(pair ? pair : json_array_get(pairs, json_array_size(pairs) - 1), "simulated");
 }
 
 bool id_map_takes_for_id(const struct id_map *map, const char *live, const char *key)
 {
-    const json_t *pairs = json_object_get(map->pairs, live);
-
-    for (size_t i = 0; i < json_array_size(pairs); i++) {
-        if (count_shared_words(last_word(key), json_member_string(json_array_get(pairs, i), "kind")) > 0)
-            return true;
-    }
-    return is_unique(live) || key_holds_ids(key);
+    return key_holds_ids(key) || find_pair(map, live, key);
 }
 
 static json_t *translate_text(const struct id_map *map, const char *text)

@@ -5,7 +5,7 @@
 #include "base/json.h"
 
 struct id_map {
-    json_t *pairs; /* By the text of a live id: [{simulated, kind}], the newest last. */
+    json_t *pairs; /* By the text of a live id: [{simulated, subject}], the newest last. */
     json_t *sent;  /* The text of each value among the calls' arguments, but for the short ones and the known
                       ids. */
 };
@@ -25,7 +25,7 @@ bool text_is_time(const char *text);
 size_t next_piece(const char *text);
 
 /*
- * Short ids, such as 7, are told apart by their `kind`: words that say what they are of, such as a tool's
+ * Short ids, such as 7, are told apart by their `kind`: a name that says what they are of, such as a tool's
  * name. An id that already stands for another keeps that.
  */
 void id_map_learn(struct id_map *map, const char *live, json_t *simulated, const char *kind);

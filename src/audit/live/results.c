@@ -55,7 +55,7 @@ static bool covers(const char *pattern, const char *tool, const char *path)
         buffer_printf(&glob, strchr("[]?\\", *pattern) ? "\\%c" : "%c", *pattern);
     if (fnmatch(buffer_string(&glob), path, 0) == 0)
         return true;
-    buffer_append_string(&glob, "[[.]*");
+    buffer_append_string(&glob, "[.[]*");
     return fnmatch(glob.data, path, 0) == 0;
 }
 

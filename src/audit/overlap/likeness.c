@@ -26,6 +26,7 @@
 #define CODE_SHARE 0.9F
 #define MOST_SHARE 0.85F
 #define WHOLE_SHARE 0.97F
+#define HALF 0.5F
 #define SOME_SHARE 0.25F
 
 #define CLOSE_RUN (2 * WORD_WEIGHT + 2)
@@ -179,8 +180,6 @@ static float share_if_close(const struct view *view)
 
 bool likeness_may_be_close(const struct document *task, const struct document *other)
 {
-    if (task->source != other->source)
-        return true;
     return task->setting == other->setting && task->part_count == other->part_count &&
            labs((long)task->token_count - (long)other->token_count) <= CLOSE_TOKENS;
 }
@@ -199,9 +198,10 @@ static float share_between(const struct view *task, const struct view *other,
     struct coverage theirs = sum_of(other, roles);
     float one = ratio(mine.found, mine.own);
     float another = ratio(theirs.found, theirs.own);
+    float mean = (one + another) / 2;
 
-    return MAX(measure(task), measure(other)) > 0 && MIN(one, another) >= SOME_SHARE ? (one + another) / 2
-                                                                                     : 0;
+    return MAX(measure(task), measure(other)) > 0 && MIN(one, another) >= SOME_SHARE && mean >= HALF ? mean
+                                                                                                     : 0;
 }
 
 static void compare_tasks(struct likeness *likeness, const struct view *task, const struct view *other)

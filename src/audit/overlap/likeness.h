@@ -12,5 +12,5 @@ struct likeness {
 /* `other` is another task, or an item of a benchmark. */
 struct likeness likeness_of(const struct corpus *corpus, const struct profile *task,
                             const struct profile *other);
-/* A quick test that two documents pass if only a word here and there tells them apart. */
+/* A quick test that two tasks pass if only a word here and there tells them apart. */
 bool likeness_may_be_close(const struct document *task, const struct document *other);
