@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import audit
 import density
 import image
 import latency
@@ -27,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[Path, int], list[Target]]] = {
     "sdk": sdk.run,
     "world": world.run,
     "episodes-world": world_episodes.run,
+    "audit": audit.run,
     "overlap": overlap.run,
 }
 
