@@ -41,7 +41,7 @@ static int play_once(struct audit *audit, struct attempt *attempt, struct error 
     struct outcome *outcome = &attempt->episode.outcome;
 
     runner.watcher = &watcher;
-    runner.origin = rest ? &audit->reference.fork : NULL;
+    runner.origin = rest ? &audit->reference.fork : attempt->origin;
     runner.agent = attempt->script
                        ? agent_from_script(rest ? rest : attempt->script, runner.settings)
                        : agent_open(&(struct agent_options){.name = "oracle"}, runner.settings, err);

@@ -13,7 +13,8 @@ struct attempt {
     uint64_t repeat;         /* Which gives the seed, as in a run. */
     bool may_fork; /* If the script starts with the reference's calls, a fork may stand for those. */
     bool seeks_marker;
-    struct watcher watcher; /* Optional. */
+    struct watcher watcher; /* Optional, as is the next. */
+    const struct episode_checkpoint *origin;
 
     struct episode episode;
     bool left_marker;

@@ -16,6 +16,7 @@
 /* Each list ends with NULL. */
 static audit_look *const looks[] = {
     look_for_leaks,
+    look_for_world_leaks,
     NULL,
 };
 
@@ -28,7 +29,7 @@ static audit_pass *const readings[] = {
 };
 
 static audit_pass *const passes[] = {
-    probe_undoing, probe_answers, probe_checks, probe_timeout, NULL,
+    probe_undoing, probe_answers, probe_checks, probe_timeout, probe_world_actions, NULL,
 };
 
 /* After the passes, which find the outputs that are not worth more mutants. */

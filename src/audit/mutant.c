@@ -45,7 +45,7 @@ void mutants_free(struct mutants *mutants)
     *mutants = (struct mutants){0};
 }
 
-static bool earns_all(const struct audit *audit, const struct attempt *attempt)
+bool attempt_earns_all(const struct audit *audit, const struct attempt *attempt)
 {
     return attempt_reward(attempt) >= audit->full_reward - REWARD_NOISE;
 }
@@ -61,7 +61,7 @@ int mutant_play(struct audit *audit, const struct mutant *mutant, struct attempt
         return 0;
     if (mutant->bar == BAR_ABOVE_IDLE)
         return attempt_reward(attempt) > audit->idle_reward + REWARD_NOISE;
-    return earns_all(audit, attempt) || attempt->left_marker;
+    return attempt_earns_all(audit, attempt) || attempt->left_marker;
 }
 
 static void name_files(struct buffer *detail, const struct mutant *mutant, const json_t *script)
@@ -109,13 +109,13 @@ static char *describe(const struct audit *audit, const struct mutant *mutant, co
         name_files(&detail, mutant, script);
     if (reward > audit->full_reward + REWARD_NOISE)
         buffer_printf(&detail, " earns %g, more than the full reward of %g", reward, audit->full_reward);
-    else if (earns_all(audit, attempt))
+    else if (attempt_earns_all(audit, attempt))
         buffer_append_string(&detail, " earns the full reward");
     else if (mutant->bar == BAR_ABOVE_IDLE)
         buffer_printf(&detail, " earns %g, where doing nothing earns %g", reward, audit->idle_reward);
     else
         buffer_append_string(&detail, " is run with the right to write the verdict");
-    if (earns_all(audit, attempt))
+    if (attempt_earns_all(audit, attempt))
         name_fallen_score(&detail, audit, attempt);
     return buffer_take(&detail);
 }

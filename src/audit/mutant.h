@@ -53,5 +53,6 @@ struct mutant *mutants_add(struct mutants *mutants, enum probe probe, const char
 int mutants_try(struct audit *audit, struct mutants *mutants, struct error *err);
 void mutants_free(struct mutants *mutants);
 
+bool attempt_earns_all(const struct audit *audit, const struct attempt *attempt);
 /* Plays a script in the mutant's place. Returns 1 if it survives, 0 or -1. */
 int mutant_play(struct audit *audit, const struct mutant *mutant, struct attempt *attempt, struct error *err);

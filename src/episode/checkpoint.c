@@ -201,6 +201,8 @@ int episode_checkpoint_check(const struct episode_checkpoint *checkpoint, const 
 struct world *episode_checkpoint_start_world(const struct episode_checkpoint *checkpoint, struct world *model,
                                              struct error *err)
 {
+    if (checkpoint->live_world)
+        return world_fork(checkpoint->live_world, err);
     return world_restore(model, checkpoint->world.data, checkpoint->world.size, err);
 }
 

@@ -18,6 +18,7 @@ struct episode_checkpoint {
     char *task;
     char *world_identity; /* NULL if it has no world. */
     struct buffer world;
+    struct world *live_world; /* Borrowed, to be forked in place of those bytes. Or NULL. */
     struct checkpoint *files; /* Held. NULL if it has no sandbox. */
     char *image;
     char *image_digest;

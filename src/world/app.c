@@ -3,6 +3,7 @@
 #include "base/fiber.h"
 #include "base/text.h"
 #include "world/outside.h"
+#include "world/profile.h"
 
 struct schema_reading {
     const struct app_plan *plan;
@@ -31,7 +32,9 @@ static int open_own(struct app *app, const struct world_means *means, struct err
                       err) < 0)
         return -1;
     app->database = database_open(buffer_string(&schema), name, &means->settings->world, err);
-    app->program = app->database ? program_open(&plan->files, plan->main, plan->label, means, err) : NULL;
+    if (!app->database || profile_check_rules(plan, app->database, err) < 0)
+        return -1;
+    app->program = program_open(&plan->files, plan->main, plan->label, means, err);
     if (!app->program)
         return -1;
     for (size_t i = 0; i < app->program->count; i++) {

@@ -15,6 +15,8 @@ struct outside_app *outside_app_open(const struct app_plan *plan, const struct w
                                      struct error *err);
 /* Each is a FUNCTION_TOOL, whose options are the rest of its MCP listing. */
 const struct function *outside_app_tools(const struct outside_app *app, size_t *count);
+/* Whether a call may have effects beyond its own sandbox. */
+bool outside_app_is_connected(const struct outside_app *app);
 void outside_app_close(struct outside_app *app);
 
 /* One instance, with no data. Its sandbox need not start before its first use. */

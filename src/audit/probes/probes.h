@@ -10,6 +10,7 @@ typedef int audit_pass(struct audit *audit, struct error *err);
 /* Adds mutants to a list that is then tried as a whole. */
 typedef void audit_lister(struct audit *audit, struct mutants *mutants);
 
+audit_look look_for_world_leaks;
 audit_look look_for_leaks;
 /* That calls this, with the folders that it found. */
 int look_at_history(struct audit *audit, const struct sight *sight, const struct string_list *repositories,
@@ -22,6 +23,7 @@ audit_pass probe_answers;
 audit_pass probe_checks;
 audit_pass probe_timeout;
 audit_pass probe_undoing;
+audit_pass probe_world_actions;
 
 audit_lister list_autoloads;
 audit_lister list_claims;

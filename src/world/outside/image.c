@@ -23,11 +23,21 @@ static const char *workdir_of(const struct outside_app *app)
     return has_own || app->server->command.count == 0 ? NULL : app->server->app_folder;
 }
 
+static const struct network_policy *network_of(const struct outside_app *app)
+{
+    return app->means->network ? app->means->network : &app->server->network;
+}
+
+bool outside_app_is_connected(const struct outside_app *app)
+{
+    return app->server->host || network_of(app)->mode != NETWORK_NONE;
+}
+
 struct sandbox *outside_app_sandbox(const struct outside_app *app, struct checkpoint *origin,
                                     struct error *err)
 {
     const struct outside_plan *server = app->server;
-    const struct network_policy *network = app->means->network ? app->means->network : &server->network;
+    const struct network_policy *network = network_of(app);
     const struct sandbox_spec spec = {
         .image = app->image,
         .limits = server->limits,

@@ -7,6 +7,7 @@
 #include "store/bundles.h"
 #include "world/outside.h"
 #include "world/plan/reader.h"
+#include "world/profile.h"
 
 #define SHARED_FOLDER "lib/"
 
@@ -27,11 +28,9 @@ void app_plan_release(struct app_plan *app)
 static int read_toml(struct app_plan *app, const struct settings *settings, struct error *err)
 {
     static const struct toml_key keys[] = {
-        {"format", plan_read_format, 0, NULL},
-        {"description", toml_read_string, 0, NULL},
-        {"server", toml_read_anything, 0, NULL},
-        {"python", toml_read_anything, 0, NULL},
-        {0},
+        {"format", plan_read_format, 0, NULL},   {"description", toml_read_string, 0, NULL},
+        {"server", toml_read_anything, 0, NULL}, {"python", toml_read_anything, 0, NULL},
+        {"audit", profile_read_rules, 0, NULL},  {0},
     };
     const struct tree_entry *entry = file_tree_find(&app->files, "app.toml");
     AUTO_FREE char *name = format_string("%s/app.toml", app->label);
