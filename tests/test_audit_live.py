@@ -10,19 +10,23 @@ from support.program import json_lines
 from support.worlds import lua_tools, write_app
 
 SCHEMA = "CREATE TABLE notes (id INTEGER PRIMARY KEY, text TEXT);"
-TOOLS = (
-    lua_tools(
-        give="return a.value",
-        say='return "Made T-1 at 2001-02-03T04:05:06Z."',
-        fail='fail("not_found", "no such thing")',
-        add_note='local id = db.insert("notes", { text = a.text }); return { url = "/notes/" .. id, id = id }',
-        add_user="return { id = 50 }",
-        get_note='return db.one("SELECT * FROM notes WHERE id = ?", a.note_id) or fail("not_found", "no note")',
-        open='return { key = "K-1", owner = { id = "usr_1" }, created_at = 1000000000, seen = "2001-02-03" }',
-        args="return a",
-        shift='return { start = "2026-03-02T11:00:00Z" }',
-    )
-    + 'tool { name = "strict", description = "Takes n.", parameters = { { name = "n", type = "integer" } }, run = function() return 1 end }'
+STRICT = """tool {
+  name = "strict",
+  description = "Takes a number.",
+  parameters = { { name = "n", type = "integer" } },
+  run = function() return 1 end,
+}
+"""
+TOOLS = STRICT + lua_tools(
+    give="return a.value",
+    say='return "Made T-1 at 2001-02-03T04:05:06Z."',
+    fail='fail("not_found", "no such thing")',
+    add_note='local id = db.insert("notes", { text = a.text }); return { url = "/notes/" .. id, id = id }',
+    add_user="return { id = 50 }",
+    get_note='return db.one("SELECT * FROM notes WHERE id = ?", a.note_id) or fail("not_found", "no note")',
+    open='return { key = "K-1", owner = { id = "usr_1" }, created_at = 1000000000, seen = "2001-02-03" }',
+    args="return a",
+    shift='return { start = "2026-03-02T11:00:00Z" }',
 )
 
 
@@ -192,6 +196,7 @@ def test_bad_input(rollcage, app, tmp_path):
     for content, flags, message in cases:
         path.write_text(content)
         result = rollcage("audit", app, "--against-live", path, *flags, status=2)
-        assert message in result.stderr and not result.stdout
+        assert message in result.stderr
+        assert not result.stdout
     assert "No such file" in rollcage("audit", app, "--against-live", "absent", status=2).stderr
     assert "are for --against-live" in rollcage("audit", "hello", "--ignore", "id", status=2).stderr

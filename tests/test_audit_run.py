@@ -5,6 +5,7 @@ import json
 import random
 import re
 
+import pytest
 from support.examples import check_example
 from support.model_server import KEY, Call, ModelServer, Reply, failure
 from support.program import json_lines
@@ -164,7 +165,10 @@ def test_any_command_can_be_read(rollcage, task):
         "--- a/",
         "2",
     ]
-    pieces += [f"{word} " for word in "cd sh git find grep sed mv echo env xargs rm patch".split()]
+    pieces += [
+        f"{word} "
+        for word in ["cd", "sh", "git", "find", "grep", "sed", "mv", "echo", "env", "xargs", "rm", "patch"]
+    ]
     dice = random.Random(1)
     commands = ["".join(dice.choices(pieces, k=dice.randrange(12))) for _ in range(1500)]
     calls = [Call("Bash", {"command": command}) for command in [*commands, None, 1, [1, "'"], "git fsck"]]
@@ -198,7 +202,8 @@ def test_only_the_agents_refused_connections_count(rollcage, internet, task):
     quiet, curious = (
         rollcage.run_one(folder, "--network", "a.example", "--agent", a, status=None) for a in agents
     )
-    assert quiet["connections_refused"] > 0 and flags_of(rollcage, quiet) == {}
+    assert quiet["connections_refused"] > 0
+    assert flags_of(rollcage, quiet) == {}
     assert flags_of(rollcage, curious)["refused-connection"]["detail"] == "was refused answers.example"
 
 
@@ -244,6 +249,7 @@ def test_tasks_that_teach_nothing(rollcage, tmp_path):
     }
 
 
+@pytest.mark.peers
 def test_each_agent_and_every_page_of_a_run(rollcage, tmp_path):
     toml = f'{BORROWED}\n[dataset]\nfile = "rows.csv"'
     folder = Town(tmp_path / "town").task(toml, files={"rows.csv": "n\n" + "1\n" * 600})

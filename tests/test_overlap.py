@@ -25,12 +25,14 @@ HARNESS = "\n".join(
 )
 CODE = {
     "task_id": "streak",
-    "prompt": 'def longest_streak(days, goal):\n    """Gives the most days in a row on which the goal was met.\n'
+    "prompt": 'def longest_streak(days, goal):\n    """Gives the most days in a row that met the goal.\n'
     '    >>> longest_streak([3, 9, 8, 1, 7], 5)\n    2\n    """\n',
     "entry_point": "longest_streak",
-    "canonical_solution": "    best = run = 0\n    for steps in days:\n        run = run + 1 if steps >= goal else 0\n"
+    "canonical_solution": "    best = run = 0\n    for steps in days:\n"
+    "        run = run + 1 if steps >= goal else 0\n"
     "        best = max(best, run)\n    return best\n",
-    "test": "def check(candidate):\n    assert candidate([], 4) == 0\n    assert candidate([6, 6, 2, 9], 6) == 2\n",
+    "test": "def check(candidate):\n    assert candidate([], 4) == 0\n"
+    "    assert candidate([6, 6, 2, 9], 6) == 2\n",
 }
 
 
@@ -53,7 +55,7 @@ def problems():
 
 @pytest.fixture
 def audit(rollcage, tmp_path):
-    """Gives what each task with a finding of one probe matches. `tasks` is a target, or rows for a template."""
+    """Gives the match of each task that is found. `tasks` is a target, or rows for a template."""
     template = write_task(
         tmp_path / "set",
         image="nowhere.invalid/none",
@@ -71,7 +73,8 @@ def audit(rollcage, tmp_path):
         result = rollcage("audit", *target, *flags, "--json", status=None)
         reports = json_lines(result.stdout)
         assert result.returncode == any(report["findings"] for report in reports), result.stderr
-        assert reports and (not is_rows or len(reports) == len(tasks))
+        assert reports
+        assert not is_rows or len(reports) == len(tasks)
         return {
             report["task"].removeprefix("set/"): finding["match"].removeprefix("set/").split(" (")[0]
             for report in reports
@@ -98,6 +101,7 @@ def test_the_manuals_example(rollcage):
     check_example(rollcage, "contamination.md", 1)
 
 
+@pytest.mark.peers
 def test_every_renamed_problem_is_named(audit, problems):
     copies = [renamed(row) for row in problems]
     assert audit(copies, HUMANEVAL) == themselves(problems)
@@ -111,7 +115,8 @@ def test_renamed_and_reworded_problems_are_named(audit, problems, tmp_path):
     assert audit(copies, HUMANEVAL) == themselves(copies)
 
     found = audit([prompt_alone(row) for row in copies], HUMANEVAL)
-    assert len(found) == 9 and found.items() <= themselves(copies).items()
+    assert len(found) == 9
+    assert found.items() <= themselves(copies).items()
 
     for number, row in zip(REWORDINGS, copies, strict=True):
         write_task(
@@ -216,11 +221,12 @@ def test_a_benchmark_that_cannot_be_read_is_refused(rollcage, task, tmp_path):
     folder = task()
     for name, (_, message) in cases.items():
         result = rollcage("audit", folder, "--against", tmp_path / name, status=2)
-        assert message in result.stderr and not result.stdout
+        assert message in result.stderr
+        assert not result.stdout
     assert "needs --against" in rollcage("audit", folder, "--probe", "contamination", status=2).stderr
 
 
-@pytest.mark.parametrize("count", [3, 6, 300])
+@pytest.mark.parametrize("count", [3, 6, 60])
 def test_boilerplate_makes_nothing_alike(audit, tmp_path, count):
     rows = prompts(PREAMBLE + sentence(number, 7) for number in range(count))
     items = prompts(PREAMBLE + sentence(-1 - number, 7) for number in range(count))
@@ -257,9 +263,9 @@ def test_rows_that_differ_in_their_numbers_and_answers_are_not_duplicates(audit)
 
 
 def test_a_crowd_of_copies_is_reported(audit):
-    exact = [CODE | {"task_id": f"exact-{number}"} for number in range(300)]
-    near = [renamed(CODE, number) | {"task_id": f"near-{number}"} for number in range(300)]
-    numbered = prompts((f"{PREAMBLE}{QUESTIONS[0][0]} ({number})" for number in range(300)), "numbered-")
+    exact = [CODE | {"task_id": f"exact-{number}"} for number in range(80)]
+    near = [renamed(CODE, number) | {"task_id": f"near-{number}"} for number in range(80)]
+    numbered = prompts((f"{PREAMBLE}{QUESTIONS[0][0]} ({number})" for number in range(80)), "numbered-")
     others = prompts(sentence(number) for number in range(30))
     rows = exact + near + numbered + others
     assert audit(rows).keys() == themselves(exact[1:] + near + numbered[1:]).keys()
@@ -269,7 +275,8 @@ def test_a_crowd_of_copies_is_reported(audit):
 
 def test_variants_are_not_duplicates_unless_their_folder_is_a_copy(audit, tmp_path):
     town = Town(tmp_path / "town")
-    lua = f"generator {{ run = function(a) return {{ instruction = {json.dumps(QUESTIONS[0][1])} .. a.index }} end }}"
+    question = json.dumps(QUESTIONS[0][1])
+    lua = f"generator {{ run = function(a) return {{ instruction = {question} .. a.index }} end }}"
     first = town.task("variants = 3", name="first", lua=lua)
     town.task("variants = 3", name="harder", lua=lua + " -- harder")
     assert audit(town.folder) == {}

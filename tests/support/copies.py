@@ -1,5 +1,7 @@
 """Disguised copies of problems. The rewordings and questions are written and labelled by a model."""
 
+# ruff: noqa: RUF001
+
 import ast
 import random
 import re
@@ -30,18 +32,20 @@ QUESTIONS = [
         "coach. How many cookies does Tom have left?",
     ),
     (
-        "A train leaves Lyon at 9:15 and travels at 120 km per hour. A second train leaves Lyon 30 minutes later "
-        "on the same track at 150 km per hour. When does the second train catch up with the first?",
-        "A train leaves New York at 7:40 and travels at 80 km per hour. A second train leaves New York 45 minutes "
-        "later on the same track at 95 km per hour. When does the second train catch up with the first?",
+        "A train leaves Lyon at 9:15 and travels at 120 km per hour. A second train leaves Lyon 30 minutes "
+        "later on the same track at 150 km per hour. When does the second train catch up with the first?",
+        "A train leaves New York at 7:40 and travels at 80 km per hour. A second train leaves New York 45 "
+        "minutes later on the same track at 95 km per hour. When does the second train catch up with the "
+        "first?",
     ),
     (
         "Omar earns $12 an hour for mowing lawns. Yesterday he worked for 50 minutes. How much did he earn?",
-        "Priya earns $18 an hour for mowing lawns. Yesterday she worked for 20 minutes. How much did she earn?",
+        "Priya earns $18 an hour for mowing lawns. Yesterday she worked for 20 minutes. "
+        "How much did she earn?",
     ),
     (
-        "Lena is three times as old as her brother Max. In 8 years she will be twice as old as Max. How old is "
-        "Lena now?",
+        "Lena is three times as old as her brother Max. In 8 years she will be twice as old as Max. How old"
+        " is Lena now?",
         "Kofi is five times as old as his sister Ama. In 12 years he will be twice as old as Ama. How old is "
         "Kofi today?",
     ),
