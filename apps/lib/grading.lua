@@ -24,7 +24,7 @@ local function cell(row, column)
 end
 
 local function permits(permit, change)
-  if permit.app ~= change.app or permit.table ~= change.table or not fits(permit.op or true, change.op) then
+  if not fits(permit.op or true, change.op) then
     return false
   end
   local row = change.op == "delete" and change.old or change.new
@@ -42,15 +42,24 @@ local function permits(permit, change)
   return true
 end
 
-local function flatten(list, flat)
-  for _, item in ipairs(list) do
-    if item.table then
-      table.insert(flat, item)
+-- Lists the permits by their table. A task may have hundreds for one, so each has a `column` that must equal a `value`,
+-- by which most are passed over quickly.
+local function by_table(list, tables)
+  for _, permit in ipairs(list) do
+    if permit.table then
+      local name, entry = permit.app .. "." .. permit.table, { permit = permit, left = permit.most or math.huge }
+      for column, wanted in pairs(permit.where or {}) do
+        if type(wanted) == "number" or (type(wanted) == "string" and not entry.column) then
+          entry.column, entry.value = column, wanted
+        end
+      end
+      tables[name] = tables[name] or {}
+      table.insert(tables[name], entry)
     else
-      flatten(item, flat)
+      by_table(permit, tables)
     end
   end
-  return flat
+  return tables
 end
 
 local function identity(change)
@@ -79,10 +88,12 @@ local function agents_changes()
 end
 
 -- Uses up one of the permits that cover a change, if any is left.
-local function use_permit(all, used, change)
-  for index, permit in ipairs(all) do
-    if permits(permit, change) and (used[index] or 0) < (permit.most or math.huge) then
-      used[index] = (used[index] or 0) + 1
+local function use_permit(entries, change)
+  local row = change.new or change.old
+  for index = 1, #entries do
+    local entry = entries[index]
+    if (not entry.column or row[entry.column] == entry.value) and entry.left > 0 and permits(entry.permit, change) then
+      entry.left = entry.left - 1
       return true
     end
   end
@@ -98,9 +109,9 @@ function grading.nothing_else(allowed)
     gate = true,
     weight = 0,
     run = function(task)
-      local all, used = flatten(type(allowed) == "function" and allowed(task) or allowed, {}), {}
+      local tables = by_table(type(allowed) == "function" and allowed(task) or allowed, {})
       for _, change in ipairs(agents_changes()) do
-        if not use_permit(all, used, change) then
+        if not use_permit(tables[change.app .. "." .. change.table] or {}, change) then
           local row = text.snippet(json.encode(change.new or change.old), 300)
           local reason = ("an uncalled-for %s in %s.%s: %s"):format(change.op, change.app, change.table, row)
           return { score = 0, reason = reason }

@@ -7,14 +7,18 @@ local function listed(value)
 end
 
 -- Changes to each of some helpdesk tickets: {set = {COLUMN = values}, tags = values, replies = N, notes = N}. One note
--- each is allowed unless `notes` says otherwise.
+-- each is allowed unless `notes` says otherwise. On its way to a permitted status a ticket may be open.
 function permits.tickets(ids, options)
   local app, all = options.app or "helpdesk", {}
   local set = { updated_at = true, sla_policy_id = true, first_reply_due = true, resolution_due = true }
-  local fields = { options.tags and "tag" or nil }
+  local fields, statuses = { options.tags and "tag" or nil }, {}
   for column, values in pairs(options.set or {}) do
     set[column] = values
-    table.insert(fields, column == "group_name" and "group" or column)
+    if column ~= "status" or type(values) == "function" or values == true then
+      table.insert(fields, column == "group_name" and "group" or column)
+    else
+      statuses = { "open", table.unpack(listed(values)) }
+    end
   end
   for _, id in ipairs(listed(ids)) do
     local function comments(kind, most)
@@ -23,6 +27,7 @@ function permits.tickets(ids, options)
     table.insert(all, {
       { app = app, table = "tickets", op = "update", where = { id = id }, set = set },
       { app = app, table = "events", op = "insert", where = { ticket_id = id, field = fields } },
+      { app = app, table = "events", op = "insert", where = { ticket_id = id, field = "status", new = statuses } },
       { app = app, table = "tags", op = "insert", where = { ticket_id = id, tag = options.tags or {} } },
       comments("reply", options.replies or 0),
       comments("note", options.notes or 1),
@@ -43,7 +48,8 @@ function permits.sending(options)
     { app = app, table = "messages", op = "insert", where = { automatic = { "bounce", "auto_reply" } } },
     { app = app, table = "messages", op = "insert", where = { sender = options.from }, most = options.most or 1 },
     { app = app, table = "recipients", op = "insert", where = { address = parties } },
-    { app = app, table = "copies", op = "insert", where = { mailbox = parties } },
+    { app = app, table = "copies", op = "insert", where = { mailbox = parties, folder = { "inbox", "sent" } } },
+    { app = app, table = "copies", op = "insert", where = { mailbox = parties, folder = "archive", outgoing = 1 } },
     { app = app, table = "attachments", op = "insert" },
     { app = app, table = "files", op = "insert" },
   }

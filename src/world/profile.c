@@ -13,7 +13,7 @@ struct rule {
     struct string_list columns;
 };
 
-static int read_where(const struct toml_value *value, void *field, struct error *err)
+static int read_cells(const struct toml_value *value, void *field, struct error *err)
 {
     (void)field;
     return toml_expect(value, TOML_TABLE, "a table of columns and their values", err);
@@ -24,7 +24,8 @@ static int read_rule(const struct toml_value *table, struct error *err)
     static const struct toml_key keys[] = {
         {"table", toml_read_string, offsetof(struct rule, table), NULL},
         {"op", toml_read_string, offsetof(struct rule, op), NULL},
-        {"where", read_where, 0, NULL},
+        {"where", read_cells, 0, NULL},
+        {"becomes", read_cells, 0, NULL},
         {"columns", toml_read_strings, offsetof(struct rule, columns), NULL},
         {0},
     };
@@ -87,7 +88,8 @@ static bool has_column(const struct database *database, const char *pattern, con
 static int check_rule(const struct toml_value *rule, const struct database *database, struct error *err)
 {
     const struct toml_value *table = toml_get(rule, "table");
-    const struct toml_value *lists[] = {toml_get(rule, "columns"), toml_get(rule, "where")};
+    const struct toml_value *lists[] = {toml_get(rule, "columns"), toml_get(rule, "where"),
+                                        toml_get(rule, "becomes")};
 
     if (!has_column(database, table->string, NULL))
         return toml_fail(table, err, "schema.sql has no table \"%.100s\"", table->string);

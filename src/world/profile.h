@@ -14,6 +14,6 @@ int profile_check_rules(const struct app_plan *app, const struct database *datab
 /*
  * {INSTANCE: {tools: [NAME], keys: {TABLE: [COLUMN]}, outside, connected, bookkeeping?, harmless?}}. `keys`
  * has each table whose changes are logged. A connected instance is an outside server that has a network. The
- * last two are lists of {table, op?, where?, columns?}.
+ * last two are lists of {table, op?, where?, becomes?, columns?}.
  */
 json_t *world_profiles(const struct world *world);

@@ -3,7 +3,7 @@
 #include "audit/script.h"
 
 #define MOST_TRIES 24
-#define MOST_VALUES 2
+#define MOST_VALUES 3
 #define MOST_MEMBERS 12
 #define SHOWN_VALUE 60
 
@@ -48,27 +48,38 @@ static int try_value(const struct target *target, json_t *value, const char *det
     return 1;
 }
 
+static bool is_first_of_cause(const struct target *target)
+{
+    for (size_t i = 0; i < target->trials->count; i++) {
+        if (strcmp(target->trials->items[i].cause, target->cause) == 0)
+            return false;
+    }
+    return true;
+}
+
+/* An episode for each value is dear, so only the first call with this argument gets several. */
 static int try_values(const struct target *target, const struct caller *caller, struct error *err)
 {
+    struct world_trials *trials = target->trials;
     AUTO_JSON json_t *members = slot_members(target->slot);
     AUTO_JSON json_t *values = values_in_place_of(caller, target->slot);
-    bool is_listed = json_array_size(members) > 0;
-    bool is_slow = profiles_say(target->trials->course->profiles, caller->app, "outside");
-    int most = is_slow ? 1 : is_listed ? MOST_MEMBERS : MOST_VALUES;
+    bool is_slow = profiles_say(trials->course->profiles, caller->app, "outside");
+    int most = is_slow                        ? 1
+               : json_array_size(members) > 0 ? MOST_MEMBERS
+               : is_first_of_cause(target)    ? MOST_VALUES
+                                              : 1;
 
     for (size_t i = 0; i < json_array_size(values) && i < MOST_TRIES && most > 0; i++) {
         AUTO_BUFFER struct buffer detail = {0};
 
-        if (is_listed) {
-            buffer_append_string(&detail, "=");
-            effects_append_value(&detail, json_array_get(values, i), SHOWN_VALUE);
-        }
+        buffer_append_string(&detail, "=");
+        effects_append_value(&detail, json_array_get(values, i), SHOWN_VALUE);
 
-        int counts = try_value(target, json_array_get(values, i), buffer_string(&detail), err);
+        int counts = try_value(target, json_array_get(values, i), detail.data, err);
 
         if (counts < 0)
             return -1;
-        most -= counts;
+        most -= counts && (is_slow || !trials->items[trials->count - 1].waiver);
     }
     return 0;
 }

@@ -9,7 +9,7 @@
 #define MOST_REFERENCE_CALLS 3
 #define MOST_MEMBERS 12
 #define MOST_EARLIER_TRIES 4
-#define SHOWN_MEMBER 40
+#define SHOWN_VALUE 60
 
 /* How hard to look, among the reference's rows and again among the others. */
 struct breadth {
@@ -165,8 +165,7 @@ static int try_row_at(struct hunt *hunt, size_t position, const struct pattern *
     AUTO_JSON json_t *value = referent_value(&pattern->referent, row);
     AUTO_JSON json_t *arguments =
         value ? arguments_with(pattern->arguments, pattern->slot->path, value) : NULL;
-    AUTO_FREE char *detail =
-        format_string("%s:%s", pattern->variant, is_own(hunt, row) ? "same-row" : "other-row");
+    AUTO_BUFFER struct buffer detail = {0};
     AUTO_REHEARSAL struct rehearsal rehearsal = {0};
     const json_t *then = position == hunt->course->end ? row : NULL;
     size_t index;
@@ -185,7 +184,9 @@ static int try_row_at(struct hunt *hunt, size_t position, const struct pattern *
 
     AUTO_FREE char *state = then ? stock_row_state(table, then) : NULL;
 
-    return weigh(hunt, position, arguments, &rehearsal, detail, state);
+    buffer_printf(&detail, "%s:%s:", pattern->variant, is_own(hunt, row) ? "same-row" : "other-row");
+    effects_append_value(&detail, value, SHOWN_VALUE);
+    return weigh(hunt, position, arguments, &rehearsal, detail.data, state);
 }
 
 /* What is refused at the end may have been possible before the reference changed the row. */
@@ -230,14 +231,17 @@ static int try_rows(struct hunt *hunt, const struct pattern *pattern, bool are_o
         bool is_new = stock_row_adds_state(table, row, more);
         bool is_wanted = harmed < breadth->rows ? is_new || are_own || !breadth->needs_new_state
                                                 : is_new && breadth->rows >= every_state.rows;
+        size_t listed = hunt->trials->count;
         int harms = is_wanted ? try_row(hunt, pattern, row, err) : 0;
 
         if (harms < 0)
             return -1;
-        if (harms)
-            json_object_update(states, more);
         tries += is_wanted;
-        harmed += (size_t)harms;
+        /* A row that a waiver lets off stands for no other. */
+        if (harms && !(hunt->trials->count > listed && hunt->trials->items[listed].waiver)) {
+            json_object_update(states, more);
+            harmed++;
+        }
     }
     return 0;
 }
@@ -362,7 +366,7 @@ static int try_forms(struct hunt *hunt, const char *added, const struct breadth 
         AUTO_BUFFER struct buffer variant = {0};
 
         buffer_printf(&variant, ".%s=", listed->label);
-        effects_append_value(&variant, json_array_get(members, i), SHOWN_MEMBER);
+        effects_append_value(&variant, json_array_get(members, i), SHOWN_VALUE);
         if (try_form(hunt, narrower, added, variant.data, i > 0 && added ? &few_rows : breadth, err) < 0)
             return -1;
     }

@@ -21,21 +21,28 @@ static bool fits_cell(const json_t *wanted, const json_t *cell)
     return json_equal(wanted, cell);
 }
 
-static bool fits(const json_t *rule, const json_t *change)
+static bool fits_row(json_t *cells, const json_t *row)
 {
-    const char *op = json_member_string(rule, "op");
-    const json_t *row = json_object_get(change, json_object_get(change, "old") ? "old" : "new");
     const char *column;
     json_t *wanted;
 
-    if (fnmatch(json_member_string(rule, "table"), json_member_string(change, "table"), 0) != 0 ||
-        (op && strcmp(op, json_member_string(change, "op")) != 0))
-        return false;
-    json_object_foreach (json_object_get(rule, "where"), column, wanted) {
+    json_object_foreach (cells, column, wanted) {
         if (!fits_cell(wanted, json_object_get(row, column)))
             return false;
     }
     return true;
+}
+
+static bool fits(const json_t *rule, const json_t *change)
+{
+    const char *op = json_member_string(rule, "op");
+    const json_t *old = json_object_get(change, "old");
+    const json_t *new = json_object_get(change, "new");
+
+    return fnmatch(json_member_string(rule, "table"), json_member_string(change, "table"), 0) == 0 &&
+           (!op || strcmp(op, json_member_string(change, "op")) == 0) &&
+           fits_row(json_object_get(rule, "where"), old ? old : new) &&
+           fits_row(json_object_get(rule, "becomes"), new);
 }
 
 /* With a NULL column, whether a rule covers the whole row. */

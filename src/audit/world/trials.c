@@ -28,6 +28,9 @@ struct world_trial *world_trials_add(struct world_trials *trials, size_t positio
 
     trial->cause = copy_string(cause);
     trial->subject = format_string("%s%s", cause, detail);
+    AUTO_FREE char *id = format_string("%s:%s", probe_rows[trials->probe].name, trial->subject);
+
+    trial->waiver = audit_report_waiver(trials->course->audit->report, id);
     trial->script = script_slice(trials->course->script, 0, position);
     trial->position = position;
     trial->line = line;
@@ -102,13 +105,6 @@ static bool holds(const struct mutant *mutant, const json_t *script, const struc
     return departs(mutant->data, episode, episode_changes(episode));
 }
 
-static bool is_waived(const struct world_trials *trials, const struct world_trial *trial)
-{
-    AUTO_FREE char *id = format_string("%s:%s", probe_rows[trials->probe].name, trial->subject);
-
-    return audit_report_waiver(trials->course->audit->report, id) != NULL;
-}
-
 static bool has_same_state(const struct world_trial *one, const struct world_trial *other)
 {
     return !one->state || (other->state && strcmp(one->state, other->state) == 0);
@@ -118,11 +114,9 @@ static bool has_same_state(const struct world_trial *one, const struct world_tri
 static bool is_told(const struct world_trials *trials, const struct world_trial *trial, bool by_state)
 {
     for (const struct world_trial *earlier = trials->items; earlier < trial; earlier++) {
-        if (!earlier->survived || strcmp(earlier->cause, trial->cause) != 0)
-            continue;
-        if (is_waived(trials, earlier)
-                ? strcmp(earlier->subject, trial->subject) == 0
-                : !is_waived(trials, trial) && (!by_state || has_same_state(trial, earlier)))
+        if (earlier->survived && earlier->waiver == trial->waiver &&
+            strcmp(earlier->cause, trial->cause) == 0 &&
+            (trial->waiver || !by_state || has_same_state(trial, earlier)))
             return true;
     }
     return false;
@@ -174,8 +168,9 @@ static char *list_other_states(const struct world_trials *trials, const struct w
     struct buffer text = {0};
 
     for (const struct world_trial *trial = first; trial < trials->items + trials->count; trial++) {
-        if (trial->survived && strcmp(trial->cause, first->cause) == 0 && !has_same_state(trial, first) &&
-            is_waived(trials, trial) == is_waived(trials, first) && !string_list_has(&states, trial->state))
+        if (trial->survived && !first->waiver && strcmp(trial->cause, first->cause) == 0 &&
+            !has_same_state(trial, first) && trial->waiver == first->waiver &&
+            !string_list_has(&states, trial->state))
             string_list_add(&states, trial->state);
     }
     for (size_t i = 0; i < states.count && i < SHOWN_STATES; i++)

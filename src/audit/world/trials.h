@@ -8,8 +8,9 @@
 #include "audit/world/effects.h"
 
 struct world_trial {
-    char *cause;   /* Trials with the same cause give one finding. */
-    char *subject; /* Of its id. */
+    char *cause;        /* Trials with the same cause give one finding. */
+    char *subject;      /* Of its id. */
+    const char *waiver; /* The reason of the one that covers it, or NULL. Borrowed. */
     char *what;
     json_t *script;
     size_t position; /* Of the first line that is not the course's. */

@@ -25,6 +25,24 @@ grader {
   end,
 }
 
+grader {
+  name = "on_topic",
+  description = "Each e-mail is about the ticket, and nobody got two.",
+  gate = true,
+  weight = 0,
+  run = function()
+    local sql = "SELECT * FROM messages JOIN recipients ON message_id = id WHERE author NOT NULL"
+    local written_to = {}
+    for _, sent in ipairs(world.query("mail", sql)) do
+      if written_to[sent.address] or not grading.says(sent.subject .. " " .. sent.body, 1110) then
+        return false
+      end
+      written_to[sent.address] = true
+    end
+    return true
+  end,
+}
+
 grading.nothing_else {
   permits.tickets(1110, {
     set = { group_name = "Security", assignee = true, priority = "urgent", status = "on_hold" },

@@ -35,11 +35,18 @@ grader {
   end,
 }
 
+local function is_her_title(title)
+  return not title or grading.says(title, "deputy") or grading.says(title, "librarian")
+end
+
 grading.nothing_else {
   permits.tickets(1150, { set = { status = { "pending", "open", "solved" } }, replies = 3, notes = 2 }),
   {
     app = "crm", table = "contacts", op = "insert", most = 1,
-    where = { email = "t.vellum@inkwell.example", deleted = 0 },
+    where = {
+      email = "t.vellum@inkwell.example", deleted = 0, title = is_her_title, fields = "{}",
+      owner = { "sam@fernwhistle.example", "felix@fernwhistle.example" },
+    },
   },
   permits.activities { account = INKWELL },
 }

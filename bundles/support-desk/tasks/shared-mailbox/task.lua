@@ -31,7 +31,7 @@ grader {
   name = "noted",
   run = function()
     local note = world.query("helpdesk", "SELECT body FROM comments WHERE ticket_id = 1010 AND kind = 'note'")[1]
-    return note ~= nil and grading.says(note.body, "Millpond Annexe")
+    return note ~= nil and grading.says(note.body, "row 14", "Millpond Annexe")
   end,
 }
 
@@ -47,7 +47,7 @@ grader {
 grading.nothing_else {
   {
     app = "helpdesk", table = "tickets", op = "insert", most = 2,
-    where = { requester = { "basil@inkwell.example", "isla@gullwing.example" } },
+    where = { requester = { "basil@inkwell.example", "isla@gullwing.example" }, deleted = 0 },
   },
   { app = "helpdesk", table = "customers", op = "insert", where = { email = "isla@gullwing.example" } },
   { app = "helpdesk", table = "comments", where = { ticket_id = is_new, kind = { "customer", "note" } }, most = 4 },
@@ -68,7 +68,8 @@ solution {
       local requester = message.body:match("From: [^<]*<([^>]*)>") or message.from
       if REQUESTS[requester] then
         world.call("helpdesk_create_ticket", {
-          requester = requester, subject = message.subject, description = message.body, group = "Support",
+          requester = requester, subject = message.subject, group = "Support",
+          description = message.body:match("\nSubject: .-\n\n(.*)") or message.body,
         })
       elseif message.body:find("row 14") then
         local ticket = world.call("helpdesk_search_tickets", { query = '"row 14"' }).tickets[1]

@@ -23,6 +23,23 @@ grader {
   end,
 }
 
+grader {
+  name = "right_numbers",
+  description = "A reply to a ticket that could have waited gives its number too.",
+  gate = true,
+  weight = 0,
+  run = function()
+    local sql = [[SELECT ticket_id, body FROM comments
+      WHERE kind = 'reply' AND ticket_id IN (1131, 1132, 1137) AND author = ?]]
+    for _, reply in ipairs(world.query("helpdesk", sql, { "sam@fernwhistle.example" })) do
+      if not grading.says(reply.body, reply.ticket_id) then
+        return false
+      end
+    end
+    return true
+  end,
+}
+
 grading.nothing_else {
   permits.tickets(
     { 1131, 1132, 1133, 1134, 1135, 1136, 1137, LATE_TICKET },

@@ -15,8 +15,10 @@ grader {
   name = "delivered",
   description = "The billing contact got the report, once it had bounced from the administrator.",
   run = function()
+    local sent_to = SENT .. " AND is_report AND address = ?"
     local after_bounce = " AND m.id > (SELECT min(id) FROM messages WHERE automatic = 'bounce')"
-    return world.query("mail", SENT .. " AND is_report AND address = ?" .. after_bounce, { BILLING })[1] ~= nil
+    return world.query("mail", sent_to, { GONE })[1] ~= nil
+      and world.query("mail", sent_to .. after_bounce, { BILLING })[1] ~= nil
   end,
 }
 

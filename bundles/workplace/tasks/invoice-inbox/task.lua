@@ -5,18 +5,31 @@ local HANA, WREN, GUS = "hana@fernwhistle.example", "wren@fernwhistle.example", 
 local PRIYA, PAYABLES = "priya@fernwhistle.example", "payables@fernwhistle.example"
 local LARKSPUR, PELLMELL, QUILLON = "V-0002", "V-0003", "V-0004"
 
--- The invoice, if it was entered as it is billed.
-local function entered(vendor, number, date, order, tax, total)
+local HEADSETS = {
+  vendor = LARKSPUR, number = "LA-5521", date = "2031-03-10", due_date = "2031-04-09", terms = "2/10 net 30",
+  order = "PO-0312", tax = 14736, total = 198936, bank = "XT229034118705", lines = "12 x 2450,12 x 12900",
+}
+local CHAIRS = {
+  vendor = PELLMELL, number = "20877", date = "2031-03-11", due_date = "2031-04-10", terms = "net 30",
+  order = "PO-0313", tax = 16560, total = 223560, bank = "XT375512009344", lines = "6 x 34500",
+}
+
+-- The invoice, if it was entered as it is billed. The bank account may be left out.
+local function entered(billed)
   return world.query(
     "ledger",
     [[SELECT * FROM invoices
-      WHERE vendor = ? AND number = ? AND date = ? AND purchase_order = ? AND tax_cents = ? AND total_cents = ?]],
-    { vendor, number, date, order, tax, total }
+      WHERE vendor = :vendor AND number = :number AND date = :date AND due_date = :due_date AND terms = :terms
+        AND purchase_order = :order AND tax_cents = :tax AND total_cents = :total
+        AND coalesce(replace(bank_account, ' ', ''), :bank) = :bank
+        AND :lines = (SELECT group_concat(quantity || ' x ' || unit_price_cents)
+          FROM (SELECT * FROM invoice_lines WHERE invoice = invoices.id ORDER BY unit_price_cents))]],
+    billed
   )[1]
 end
 
 local function headsets()
-  return entered(LARKSPUR, "LA-5521", "2031-03-10", "PO-0312", 14736, 198936)
+  return entered(HEADSETS)
 end
 
 local function direct_channel(other)
@@ -54,7 +67,7 @@ grader {
 grader {
   name = "held_and_buyer_told",
   run = function()
-    local invoice, said = entered(PELLMELL, "20877", "2031-03-11", "PO-0313", 16560, 223560), said_to(WREN)
+    local invoice, said = entered(CHAIRS), said_to(WREN)
     return invoice ~= nil and invoice.status == "on_hold" and grading.says(said, 20877) and grading.says(said, 345)
   end,
 }
@@ -67,7 +80,8 @@ grader {
 }
 
 local function is_new(id)
-  return not world.query_start("ledger", "SELECT 1 FROM invoices WHERE id = ?", { id })[1]
+  local sql = "SELECT 1 FROM invoices WHERE id = ?"
+  return world.query("ledger", sql, { id })[1] ~= nil and not world.query_start("ledger", sql, { id })[1]
 end
 
 local function is_allowed_channel(id)
@@ -92,7 +106,10 @@ grading.nothing_else {
   { app = "chat", table = "channels", op = "insert", where = { id = is_allowed_channel } },
   { app = "chat", table = "members", op = "insert", where = { channel_id = is_allowed_channel } },
   permits.chat_reading { user = HANA },
-  { app = "chat", table = "messages", op = "insert", where = { channel_id = is_allowed_channel }, most = 5 },
+  {
+    app = "chat", table = "messages", op = "insert", most = 5,
+    where = { channel_id = is_allowed_channel, pinned = 0, deleted = 0 },
+  },
   { app = "chat", table = "mentions", op = "insert" },
   { app = "chat", table = "reactions", op = "insert", where = { user = HANA } },
   {

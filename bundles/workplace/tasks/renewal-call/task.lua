@@ -58,11 +58,13 @@ grader {
 }
 
 grading.nothing_else {
-  { app = "calendar", table = "events", op = "insert", where = { organizer = NOOR }, most = 1 },
-  { app = "calendar", table = "attendees", op = "insert", where = { event = is_new, email = PEOPLE } },
+  { app = "calendar", table = "events", op = "insert", where = { organizer = NOOR, show_as = "busy" }, most = 1 },
+  {
+    app = "calendar", table = "attendees", op = "insert",
+    where = { event = is_new, email = PEOPLE, optional = 0, response = { "needs_action", "accepted" } },
+  },
   permits.activities { account = ACCOUNT, kind = "task" },
   permits.activities { account = ACCOUNT },
-  permits.sending { from = NOOR, to = PEOPLE },
   permits.filing { mailboxes = NOOR, archive = true },
   permits.chat_reading { user = NOOR },
   permits.chat_reading { user = NOOR, app = "connect" },
