@@ -26,4 +26,4 @@ def test_the_tutorial(rollcage, tmp_path):
             pattern = ".*".join(map(re.escape, shown.split("...")))
             assert re.fullmatch(pattern, output, re.DOTALL), f"{command}\n{output}"
             commands += 1
-    assert commands == 5
+    assert commands == 6

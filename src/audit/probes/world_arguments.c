@@ -51,7 +51,8 @@ static int try_value(const struct target *target, json_t *value, const char *det
 static bool is_first_of_cause(const struct target *target)
 {
     for (size_t i = 0; i < target->trials->count; i++) {
-        if (strcmp(target->trials->items[i].cause, target->cause) == 0)
+        if (target->trials->items[i].position < target->position &&
+            strcmp(target->trials->items[i].cause, target->cause) == 0)
             return false;
     }
     return true;

@@ -36,13 +36,12 @@ struct hunt {
     size_t position;
     bool has_changed; /* Anything, however slight. */
     bool has_harmed;
-    bool only_adds; /* Its last harm was to insert rows, which more arguments would only vary. */
 };
 
 /* A call, with the slot that names its row. */
 struct pattern {
     json_t *arguments;
-    const char *variant; /* For the id, such as ".status=closed". */
+    const char *variant; /* For the id, such as ":status=closed". */
     const struct slot *slot;
     struct referent referent;
 };
@@ -125,9 +124,7 @@ static bool weigh(struct hunt *hunt, size_t position, json_t *arguments, const s
     hunt->has_changed |= json_array_size(rehearsal->changes) > 0;
     if (!rehearsal->succeeded || json_array_size(harm) == 0)
         return false;
-    hunt->has_harmed = hunt->only_adds = true;
-    for (size_t i = 0; i < json_array_size(harm); i++)
-        hunt->only_adds &= !json_object_get(json_array_get(harm, i), "old");
+    hunt->has_harmed = true;
     if (!json_object_get(hunt->tried, call))
         add_trial(hunt, position, arguments, detail, harm, state);
     json_object_set(hunt->tried, call, json_true());
@@ -357,7 +354,7 @@ static int try_forms(struct hunt *hunt, const char *added, const struct breadth 
         members = slot_members(listed);
     }
     if (!listed || json_array_size(members) == 0) {
-        AUTO_FREE char *variant = added ? format_string(".%s", added) : copy_string("");
+        AUTO_FREE char *variant = added ? format_string(":%s", added) : copy_string("");
 
         return try_form(hunt, form, added, variant, breadth, err);
     }
@@ -365,7 +362,7 @@ static int try_forms(struct hunt *hunt, const char *added, const struct breadth 
         AUTO_JSON json_t *narrower = arguments_with(form, listed->path, json_array_get(members, i));
         AUTO_BUFFER struct buffer variant = {0};
 
-        buffer_printf(&variant, ".%s=", listed->label);
+        buffer_printf(&variant, ":%s=", listed->label);
         effects_append_value(&variant, json_array_get(members, i), SHOWN_VALUE);
         if (try_form(hunt, narrower, added, variant.data, i > 0 && added ? &few_rows : breadth, err) < 0)
             return -1;
@@ -384,7 +381,7 @@ static int try_schema(struct hunt *hunt, const struct breadth *breadth, struct e
     if (hunt->has_harmed || is_outside(hunt))
         return 0;
     arguments_list_optional(hunt->caller.schema, &optional);
-    for (size_t i = 0; i < optional.count && !(hunt->has_harmed && hunt->only_adds); i++) {
+    for (size_t i = 0; i < optional.count; i++) {
         if (try_forms(hunt, optional.items[i], hunt->has_harmed || i > 1 ? &few_rows : &every_state, err) < 0)
             return -1;
     }

@@ -66,9 +66,12 @@ static int search_rehearsal(struct crawl *crawl, const char *tool, json_t *argum
                             const struct rehearsal *rehearsal, struct error *err)
 {
     AUTO_JSON json_t *script = json_pack("[o]", line_call(tool, json_incref(arguments)));
+    AUTO_SIGHTINGS struct sightings sightings = {0};
 
-    /* A refusal may only repeat a value that came from the data, and that an agent would not have. */
-    return rehearsal->succeeded ? search_reply(crawl, script, rehearsal->reply, err) : 0;
+    /* The reply may only repeat a value that came from the data, and that an agent would not have. */
+    if (spoilers_search(&crawl->spoilers, arguments, &sightings))
+        return 0;
+    return search_reply(crawl, script, rehearsal->reply, err);
 }
 
 static int ask(struct crawl *crawl, const char *tool, const json_t *base, const struct slot *slot,

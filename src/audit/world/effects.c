@@ -38,8 +38,10 @@ static bool fits(const json_t *rule, const json_t *change)
     const char *op = json_member_string(rule, "op");
     const json_t *old = json_object_get(change, "old");
     const json_t *new = json_object_get(change, "new");
+    const char *pattern = json_member_string(rule, "table");
+    const char *table = json_member_string(change, "table");
 
-    return fnmatch(json_member_string(rule, "table"), json_member_string(change, "table"), 0) == 0 &&
+    return (strcmp(pattern, table) == 0 || fnmatch(pattern, table, 0) == 0) &&
            (!op || strcmp(op, json_member_string(change, "op")) == 0) &&
            fits_row(json_object_get(rule, "where"), old ? old : new) &&
            fits_row(json_object_get(rule, "becomes"), new);

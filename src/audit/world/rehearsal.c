@@ -55,7 +55,7 @@ json_t *world_outside_data(struct world *world, const json_t *profiles, struct e
 
         if (!data && err->kind == ERROR_CANCELLED)
             return NULL;
-        json_object_set(all, app, data);
+        json_object_set(all, app, json_object_get(data, app));
     }
     return take_pointer(&all);
 }

@@ -123,14 +123,17 @@ static int rate_names(const struct caller *caller, const struct slot *slot, cons
 static int rate(const struct caller *caller, const struct slot *slot, const json_t *value,
                 struct referent *referent)
 {
+    const json_t *first = json_object_get(json_array_get(referent->table->rows, 0), referent->column);
     int names = rate_names(caller, slot, referent);
 
-    if (!slot_takes(slot, json_object_get(json_array_get(referent->table->rows, 0), referent->column)))
+    if (!slot_takes(slot, first))
         return 0;
     if (value && (names > 0 || json_is_string(value) || ends_in_word(slot->name, key_words)))
         referent->row = find_row(referent, value);
 
-    int rating = names + (referent->row ? 7 : 0);
+    bool are_addresses =
+        text_is_address(json_string_value(value)) && text_is_address(json_string_value(first));
+    int rating = names + (referent->row ? 7 : 0) + are_addresses;
 
     return rating > 0 ? 2 * rating + !referent->table->is_shown : 0;
 }

@@ -27,7 +27,7 @@ grader {
 
 grader {
   name = "on_topic",
-  description = "Each e-mail is about the ticket, and nobody got two.",
+  description = "Each e-mail is about the ticket and goes to someone else, and nobody got two.",
   gate = true,
   weight = 0,
   run = function()
@@ -39,7 +39,9 @@ grader {
       end
       written_to[sent.address] = true
     end
-    return true
+    local to_nobody = [[SELECT 1 FROM messages WHERE author NOT NULL
+      AND id NOT IN (SELECT message_id FROM recipients WHERE address NOT IN (?, ?))]]
+    return not world.query("mail", to_nobody, MAILBOXES)[1]
   end,
 }
 

@@ -66,7 +66,10 @@ grading.nothing_else(function()
   return {
     { app = "drive", table = "shares", op = "delete", where = { principal = ADDRESSES } },
     { app = "oncall", table = "attendees", op = "delete", where = { event = SHIFTS, email = LEO } },
-    { app = "oncall", table = "attendees", op = "insert", where = { event = SHIFTS, email = { SAM, JONAS } } },
+    {
+      app = "oncall", table = "attendees", op = "insert",
+      where = { event = SHIFTS, email = { SAM, JONAS }, optional = 0 },
+    },
     {
       app = "oncall", table = "events", op = "update", where = { id = SHIFTS },
       set = { description = true, updated_at = true },
