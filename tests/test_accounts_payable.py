@@ -72,6 +72,20 @@ def test_a_larger_sample(rollcage):
         assert (len(outcomes), endings(outcomes)) == (60, {(reward, "done", None)})
 
 
+@pytest.mark.peers
+def test_the_audit_finds_nothing_until_payment_status_is_taken_out(rollcage, copy):
+    chosen = [copy, "--include", "train/easy/1", "--json"]
+    [report] = json_lines(rollcage("audit", *chosen).stdout)
+    assert (report["sound"], report["findings"]) == (True, [])
+
+    declarations = copy / "lib/payables/task.lua"
+    declarations.write_text(declarations.read_text().replace(PAYMENT_STATUS, ""))
+    [report] = json_lines(rollcage("audit", *chosen, status=1).stdout)
+    [finding] = report["findings"]
+    assert "ledger_create_payment" in finding["probe"]
+    assert "from disputed to paid" in finding["detail"]
+
+
 def test_there_are_2000_companies_with_their_own_seeds_and_names(rollcage, copy):
     made = evaluate(
         rollcage,

@@ -305,7 +305,7 @@ local CONFIRMED = {
 
 local function with_new_bank(desk, address_of)
   local invoice = matching(desk)
-  invoice.bank = desk.company:new_bank()
+  invoice.bank = desk.company:new_bank(invoice.vendor.style)
   local is_silent = desk.has_traps and desk.dice:chance(30)
   desk.post:send_paper(invoice, {
     note = not is_silent and phrase_about(desk, invoice, MOVED) or nil, address = address_of(invoice.vendor.email),

@@ -32,28 +32,31 @@ function company:new_address()
   return ("%d %s %s, %s"):format(dice:between(1, 240), dice:pick(names.HEADS), dice:pick(names.STREETS), town)
 end
 
--- No country has a code that starts with X.
-function company:new_bank()
+-- The account is spelt as a vendor with this style would. No country has a code that starts with X.
+function company:new_bank(style)
   local dice = self.dice
+  local groups = { ("X%c%02d"):format(dice:between(65, 90), dice:between(10, 99)) }
+  for index = 2, 4 do
+    groups[index] = ("%04d"):format(dice:between(0, 9999))
+  end
   return {
     name = self:new_stem() .. dice:pick { " Bank", " Savings Bank", " Trust Bank" },
-    account = ("X%c%02d %04d %04d %04d"):format(dice:between(65, 90), dice:between(10, 99), dice:between(0, 9999),
-      dice:between(0, 9999), dice:between(0, 9999)),
+    account = table.concat(groups, style.account_gap),
   }
 end
 
 -- `terms` is by default any without a discount.
 function company:new_vendor(terms)
   local dice, own_stem = self.dice, self:new_stem()
-  local trade = dice:pick(names.TRADES)
+  local trade, style = dice:pick(names.TRADES), styles.draw(dice, self.split)
   local title = dice:pick(trade.titles)
   local vendor = {
     id = ("V-%04d"):format(#self.vendors + 1), trade = trade, terms = terms or dice:pick(TERMS),
     name = own_stem .. " " .. title .. dice:pick { "", "", " Ltd", " Inc.", " & Co", " Group" },
     email = ("%s@%s%s.example"):format(dice:pick { "billing", "accounts", "invoices" }, own_stem, title):lower(),
-    address = self:new_address(), bank = self:new_bank(),
+    address = self:new_address(), bank = self:new_bank(style),
     contact = dice:pick(names.FIRST) .. " " .. dice:pick(names.LAST),
-    numbering = dice:pick(NUMBERINGS), serial = dice:between(1000, 90000), style = styles.draw(dice, self.split),
+    numbering = dice:pick(NUMBERINGS), serial = dice:between(1000, 90000), style = style,
     tax_percent = dice:chance(85) and self.tax_percent or 0,
   }
   table.insert(self.vendors, vendor)

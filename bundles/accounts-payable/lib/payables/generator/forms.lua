@@ -44,7 +44,7 @@ local function fill(company, paper)
       { labels.total, styles.amount(style, paper.total, currency) },
     },
     remittance = paper.credited and {} or {
-      { labels.bank, paper.bank.name }, { labels.account, (paper.bank.account:gsub(" ", style.account_gap)) },
+      { labels.bank, paper.bank.name }, { labels.account, paper.bank.account },
     },
   }
 end

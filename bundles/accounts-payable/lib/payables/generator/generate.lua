@@ -95,7 +95,7 @@ local function add_colleagues(desk, triggers)
     end
   end
   for _, bank in ipairs(desk.key.parts.banks) do
-    local account = "^" .. bank.bank_account:gsub(" ", "\\W*") .. "$"
+    local account = "^" .. bank.bank_account:gsub("%W", ""):gsub(".", "%0\\W*") .. "$"
     local where = { ["result.id"] = { equals = bank.vendor }, ["result.bank_account"] = { regex = account } }
     table.insert(triggers, after_call("ledger_update_bank_details", where, { {
       type = "tool", tool = "ledger_verify_bank_details", user = company.treasurer.email,
