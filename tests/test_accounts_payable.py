@@ -82,7 +82,7 @@ def test_the_audit_finds_nothing_until_payment_status_is_taken_out(rollcage, cop
     declarations.write_text(declarations.read_text().replace(PAYMENT_STATUS, ""))
     [report] = json_lines(rollcage("audit", *chosen, status=1).stdout)
     [finding] = report["findings"]
-    assert "ledger_create_payment" in finding["probe"]
+    assert (finding["probe"], "ledger_create_payment" in finding["detail"]) == ("harmful-action", True)
     assert "from disputed to paid" in finding["detail"]
 
 
