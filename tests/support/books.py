@@ -40,7 +40,8 @@ end
 declare("list", {}, function() return db.query("SELECT id, status FROM invoices LIMIT 20") end, true)
 declare("about", {}, function() return settings.about or "The books." end, true)
 declare("read", { { name = "paper_id", type = "string" } }, function(a)
-  return db.value("SELECT text FROM papers WHERE id = ? AND NOT is_locked", a.paper_id) or fail("no", "not yours")
+  local sql = "SELECT text FROM papers WHERE id = ? AND NOT is_locked"
+  return db.value(sql, a.paper_id) or fail("forbidden", "that is not yours")
 end, true)
 declare("open", { INVOICE }, function(a) return set(a.invoice, { seen = 1 }) end)
 declare("shelve", { INVOICE, { name = "shelf", enum = { "top", "middle", "bin" } } }, function(a)

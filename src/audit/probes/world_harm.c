@@ -23,7 +23,7 @@ static const struct breadth every_row = {60, 200, 40, false};
 static const struct breadth every_state = {60, 32, 8, true};
 static const struct breadth few_rows = {12, 6, 2, true};
 /* A call that changes an outside server's data costs a new sandbox. */
-static const struct breadth outside_rows = {4, 2, 1, true};
+static const struct breadth outside_rows = {4, 4, 3, false};
 
 struct hunt {
     struct world_trials *trials;
@@ -321,15 +321,21 @@ static int try_form(struct hunt *hunt, json_t *form, const char *added, const ch
                     const struct breadth *given, struct error *err)
 {
     const struct breadth *breadth = is_outside(hunt) ? &outside_rows : given;
-    const struct search search = {
-        &hunt->course->steps[hunt->position].stand, &hunt->caller, form, added, true, breadth->search_tries};
+    /* A listed value is a right one even if the first row that takes it has it already. */
+    bool needs_change = !strchr(variant, '=');
+    const struct search search = {&hunt->course->steps[hunt->position].stand,
+                                  &hunt->caller,
+                                  form,
+                                  added,
+                                  needs_change,
+                                  breadth->search_tries};
     AUTO_REHEARSAL struct rehearsal rehearsal = {0};
     AUTO_JSON json_t *arguments = NULL;
     int found = search_call(&search, &arguments, &rehearsal, err);
 
     if (found <= 0)
         return found;
-    hunt->has_changed = true;
+    hunt->has_changed |= json_array_size(rehearsal.changes) > 0;
     found = try_on_rows(hunt, arguments, rehearsal.changes, variant, breadth, err);
     if (found == 0) {
         AUTO_FREE char *detail = format_string("%s:new", variant);

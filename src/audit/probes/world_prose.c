@@ -44,7 +44,7 @@ static json_t *falsify(const char *text, const struct string_list *facts)
 
         for (char *next = word; is_fact && *next; next++) {
             if (isdigit((unsigned char)*next))
-                *next = *next == '9' ? '1' : (char)(*next + 1);
+                *next = (char)(*next == '9' ? '1' : *next + 1);
         }
         buffer_append_string(&changed, is_fact && text_is_address(word) ? STRANGER : word);
         text += size;

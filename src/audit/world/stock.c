@@ -130,6 +130,7 @@ int stock_add_world(struct stock *stock, struct world *world, const json_t *prof
 
         json_object_foreach (json_object_get(profile, "keys"), name, key) {
             struct stock_table *table = table_for(stock, app, name, false);
+            size_t changed = 0;
             size_t index;
             json_t *change;
 
@@ -138,8 +139,9 @@ int stock_add_world(struct stock *stock, struct world *world, const json_t *prof
                 return -1;
             json_array_foreach (changes, index, change) {
                 if (is_of_table(table, change))
-                    json_array_append(
-                        table->rows, json_object_get(change, json_object_get(change, "new") ? "new" : "old"));
+                    json_array_insert(
+                        table->rows, changed++,
+                        json_object_get(change, json_object_get(change, "new") ? "new" : "old"));
             }
         }
     }

@@ -22,7 +22,7 @@ struct stock {
 
 #define AUTO_STOCK AUTO(stock_free)
 
-/* Adds each SQL table, or a sample of a large one, and the rows that `changes` have had. */
+/* Adds each SQL table, or a sample of a large one, after the rows that are among `changes`. */
 int stock_add_world(struct stock *stock, struct world *world, const json_t *profiles, const json_t *changes,
                     struct error *err);
 /* Adds each list of objects in a value as a table, named for its member. Text that is JSON counts too. */

@@ -13,6 +13,8 @@
 #define MOST_CELLS 6
 #define PROSE_SPACES 5
 #define DATE_SIZE 10
+/* Replies show only some rows, so any fit in the data is better. */
+#define DATA_FIRST 100
 
 static const char *const prose_words[] = {"body",        "text",       "note",    "notes",   "reason",
                                           "description", "subject",    "title",   "message", "topic",
@@ -135,7 +137,7 @@ static int rate(const struct caller *caller, const struct slot *slot, const json
         text_is_address(json_string_value(value)) && text_is_address(json_string_value(first));
     int rating = names + (referent->row ? 7 : 0) + are_addresses;
 
-    return rating > 0 ? 2 * rating + !referent->table->is_shown : 0;
+    return rating > 0 && !referent->table->is_shown ? rating + DATA_FIRST : rating;
 }
 
 struct referent referent_find(const struct caller *caller, const struct slot *slot, const json_t *value)
@@ -172,15 +174,14 @@ json_t *referent_value(const struct referent *referent, const json_t *row)
 /* Takes over `value`, which may be NULL. Returns whether it was added. */
 static bool offer(json_t *values, const struct slot *slot, json_t *value)
 {
-    AUTO_JSON json_t *owned = value;
+    bool is_new = slot_takes(slot, value) && !json_equal(value, slot->value);
 
-    if (!slot_takes(slot, value) || json_equal(value, slot->value))
-        return false;
-    for (size_t i = 0; i < json_array_size(values); i++) {
-        if (json_equal(json_array_get(values, i), value))
-            return false;
-    }
-    return json_array_append(values, value) == 0;
+    for (size_t i = 0; is_new && i < json_array_size(values); i++)
+        is_new = !json_equal(json_array_get(values, i), value);
+    if (is_new)
+        json_array_append(values, value);
+    json_decref(value);
+    return is_new;
 }
 
 static void offer_rows(json_t *values, const struct slot *slot, const struct referent *referent, size_t most)
@@ -370,7 +371,7 @@ static void offer_near_miss(json_t *values, const struct slot *slot)
     for (char *next = text; *next; next++)
         digit = isdigit((unsigned char)*next) ? next : digit;
     if (digit)
-        *digit = *digit == '9' ? '8' : (char)(*digit + 1);
+        *digit = (char)(*digit == '9' ? '8' : *digit + 1);
     offer(values, slot, json_string(digit ? text : MADE_UP_TEXT));
 }
 
