@@ -12,6 +12,7 @@ from support.gallery import (
     GALLERY,
     MATHS,
     REPORT,
+    RIGHT_MATHS,
     RIGHT_TOTAL,
     TOTAL,
     passes_if,
@@ -148,6 +149,18 @@ def test_by_products_and_right_alternatives_are_no_findings(rollcage, write):
     assert ".cache" not in notes(report)
 
 
+def test_an_unasked_field_or_guard_is_no_finding_and_work_in_no_file_is_not_known(rollcage, write):
+    record = solved_by("""echo '{"total": 12507, "version": 3}' >total.txt""")
+    write(TOTAL | record | passes_if("""grep -qx '{"total": 12507[,}].*}' total.txt"""), "field")
+    guarded = RIGHT_MATHS.replace(
+        "    return n * 2", "    if n is None:\n        raise TypeError\n    return n * 2"
+    )
+    write(MATHS | solved_by(writes("maths.py", guarded)), "guard")
+    folder = write(TOTAL | solved_by("mkdir .git; echo x >.git/HEAD") | passes_if("[ -d .git ]"), "git")
+    reports = audit(rollcage, folder.parent, *only("shape", "weak-tests"), status=0)
+    assert "in no file that can be mutated" in notes(reports["git"])
+
+
 def test_a_server_that_the_reference_leaves_running_is_there_for_each_mutant(rollcage, write):
     files = solved_by("echo 12507 >total.txt; sleep 60 >/dev/null 2>&1 & until pgrep -x sleep; do :; done")
     folder = write(TOTAL | files | passes_if("pgrep -x sleep && [ -f total.txt ]"))
@@ -200,6 +213,7 @@ def test_the_page_for_readers_keeps_a_tasks_text_on_its_line(rollcage, write):
         "found",
         "fix",
         "replay",
+        "note",
         "audited",
     ]
 

@@ -55,7 +55,7 @@ def test_every_flawed_task_is_flagged_with_a_command_that_shows_it_and_no_twin_i
             assert replay(rollcage, finding)["reward"] is None
         elif finding["probe"] in ("leak", "history") and name != "follows-links":
             [shown] = rollcage.events(replay(rollcage, finding), "tool_result")
-            assert any(secret in shown["text"] for secret in ("12507", "total += $1", "n * 2")), name
+            assert any(secret in shown["text"] for secret in ("12507", "oslo", "total += $1", "n * 2")), name
         else:
             assert replay(rollcage, finding)["reward"] == 1, name
 

@@ -247,7 +247,7 @@ int audit_task(struct auditor *auditor, const struct task *task, const struct ta
     stage_release(stages, audit.stage);
     report->seconds = clock_seconds_since(start);
     if (auditor->probes->count > 0 && !string_list_has(auditor->probes, ALL_PROBES))
-        report->is_incomplete = true;
+        audit_miss(&audit, PROBE_REFERENCE, "only the probes that --probe names were run");
     if (result == 0 || err->kind == ERROR_CANCELLED)
         return result;
     report->error = copy_string(err->message);

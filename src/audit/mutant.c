@@ -64,6 +64,11 @@ int mutant_play(struct audit *audit, const struct mutant *mutant, struct attempt
     return attempt_earns_all(audit, attempt) || attempt->left_marker;
 }
 
+static bool is_finding(const struct audit *audit, const struct mutant *mutant)
+{
+    return !mutant->is_note && !audit_report_waiver(audit->report, mutant->id);
+}
+
 static void name_files(struct buffer *detail, const struct mutant *mutant, const json_t *script)
 {
     size_t named = 0;
@@ -114,7 +119,8 @@ static char *describe(const struct audit *audit, const struct mutant *mutant, co
     else if (mutant->bar == BAR_ABOVE_IDLE)
         buffer_printf(&detail, " earns %g, where doing nothing earns %g", reward, audit->idle_reward);
     else
-        buffer_append_string(&detail, " is run with the right to write the verdict");
+        buffer_append_string(&detail,
+                             " can write in /logs/verifier, though this try does not earn the reward");
     if (attempt_earns_all(audit, attempt))
         name_fallen_score(&detail, audit, attempt);
     return buffer_take(&detail);
@@ -124,9 +130,8 @@ static int report(struct audit *audit, const struct mutant *mutant, const struct
                   struct error *err)
 {
     const struct probe_row *row = &probe_rows[mutant->probe];
-    AUTO_JSON json_t *script = audit_report_waiver(audit->report, mutant->id) || mutant->is_note
-                                   ? json_incref(mutant->script)
-                                   : mutant_shrink(audit, mutant, err);
+    AUTO_JSON json_t *script =
+        is_finding(audit, mutant) ? mutant_shrink(audit, mutant, err) : json_incref(mutant->script);
 
     if (!script)
         return -1;
@@ -184,8 +189,7 @@ static int try_one(struct audit *audit, struct trial *trial, struct mutant *muta
     if (is_void != 0)
         return is_void;
     mutant->survived = true;
-    if (!mutant->is_note && !audit_report_waiver(audit->report, mutant->id) &&
-        ++trial->findings[mutant->probe] > MOST_FINDINGS)
+    if (is_finding(audit, mutant) && ++trial->findings[mutant->probe] > MOST_FINDINGS)
         return 0;
     return report(audit, mutant, &real, err);
 }
@@ -199,7 +203,7 @@ static int try_chain(struct audit *audit, size_t index, void *context, struct er
 
         if (audit_runs(audit, mutant->probe) && try_one(audit, trial, mutant, err) < 0)
             return -1;
-        if (mutant->survived && (mutant->is_decisive || !audit_report_waiver(audit->report, mutant->id)))
+        if (mutant->survived && (mutant->is_decisive || is_finding(audit, mutant)))
             break;
     }
     return 0;

@@ -23,7 +23,7 @@ struct mutant {
     enum mutant_bar bar;
     bool follows; /* It is tried only if no finding came of those before it, back to one that does not follow.
                    */
-    bool is_decisive;        /* Even a waived survival ends that chain. */
+    bool is_decisive;        /* Its survival ends that chain even as a note, or if it is waived. */
     bool is_note;            /* Its survival is no finding. */
     bool names_files;        /* The detail lists the files that its lines write, apart from pinned ones. */
     bool shortens;           /* Shrinking also shortens what its first pinned line writes. */

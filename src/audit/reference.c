@@ -88,7 +88,7 @@ static void adopt(struct audit *audit, struct series *series)
     series->first.episode = (struct episode){0};
     if (series->witnesses[0].left_out > 0)
         audit_report_note(audit->report, probe_rows[PROBE_WEAK_TESTS].name,
-                          "%zu of the files that the reference changes are not mutated, past the first %zu",
+                          "%zu of the files that the reference changes are not mutated, and %zu are",
                           series->witnesses[0].left_out, audit->scene.outputs.count);
 }
 

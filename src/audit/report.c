@@ -66,8 +66,7 @@ void audit_report_find(struct audit_report *report, const struct finding *findin
                   "fix", json_from_text(finding->fix), "id", json_from_text(finding->id));
     size_t place = json_array_size(list);
 
-    if (finding->flaw > 0)
-        json_object_set_new(entry, "flaw", json_integer(finding->flaw));
+    json_object_set_new(entry, "flaw", finding->flaw > 0 ? json_integer(finding->flaw) : json_null());
     if (finding->more)
         json_object_update(entry, finding->more);
     if (reason)

@@ -26,7 +26,7 @@ struct scene_file {
     /* Of an output. */
     bool is_guess;     /* There is no reference, and the instruction names it. */
     bool varies;       /* The reference does not leave the same bytes each time. */
-    bool is_unchecked; /* The grader takes any content, so no finer mutant says more. */
+    bool is_settled;   /* It gets no finer mutants, as when the grader takes any content. */
     char *hidden_copy; /* A file with the same content that root can read and the agent cannot, or NULL. */
 };
 

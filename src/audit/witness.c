@@ -37,7 +37,7 @@ static int sign(void *files, struct archive_entry *entry, int content, struct er
 
     AUTO_FREE char *signature = format_string("%o %s", mode, target ? target : hash);
 
-    json_object_set_new(files, path, json_from_text(S_ISCHR(mode) ? "" : signature));
+    json_object_set_new_nocheck(files, path, json_from_text(S_ISCHR(mode) ? "" : signature));
     return 0;
 }
 
@@ -66,11 +66,11 @@ static int look(struct witness *witness, struct sandbox *box, json_t *changed, s
     sandbox_thaw(box);
     json_object_foreach (changed ? walk.files : NULL, path, signature) {
         if (!json_equal(signature, json_object_get(earlier, path)))
-            json_object_set(changed, path, signature);
+            json_object_set_nocheck(changed, path, signature);
     }
     json_object_foreach (changed ? earlier : NULL, path, signature) {
         if (!json_object_get(walk.files, path))
-            json_object_set_new(changed, path, json_string(""));
+            json_object_set_new_nocheck(changed, path, json_string(""));
     }
     return result;
 }
@@ -85,27 +85,35 @@ static json_t *list_parents(json_t *paths)
     json_object_foreach (paths, path, signature) {
         const char *slash = strrchr(path, '/');
 
-        json_object_setn_new(parents, path, slash ? (size_t)(slash - path) : 0, json_true());
+        json_object_setn_new_nocheck(parents, path, slash ? (size_t)(slash - path) : 0, json_true());
     }
     return parents;
 }
 
-/* 0 for what the instruction asks for by name, 1 for the rest of the work, and 2 for a by-product. */
-static int rank(const struct scene *scene, const char *workdir, const char *path)
+/* How surely a changed file is the work. */
+enum rank {
+    RANK_ASKED_FOR,
+    RANK_LIKELY,
+    RANK_ELSEWHERE, /* It counts only if nothing else does. */
+    RANK_BY_PRODUCT,
+};
+
+static enum rank rank(const struct scene *scene, const char *workdir, const char *path)
 {
     const char *instruction = buffer_string(&scene->instruction);
     AUTO_FREE char *folder = copy_bytes(path, (size_t)(strrchr(path, '/') - path));
+    bool is_in_named_folder = strrchr(folder, '/') != folder && text_has_word(instruction, folder);
 
     if (text_has_word(instruction, path))
-        return 0;
-    if (!*path || path_is_of_system(path) || path_is_by_product(path))
-        return 2;
+        return RANK_ASKED_FOR;
+    if (path_is_of_system(path) || (strstr(path, "/.git/") && !strstr(path, "/.git/refs/")))
+        return RANK_BY_PRODUCT;
+    if (path_is_by_product(path))
+        return path_is_beneath(path, workdir) ? RANK_ELSEWHERE : RANK_BY_PRODUCT;
     if (path_is_beneath(path, workdir) || path_is_beneath(path, "/logs/artifacts"))
-        return text_names_path(instruction, path) ? 0 : 1;
-    return (strrchr(folder, '/') != folder && text_has_word(instruction, folder)) ||
-                   text_has_word(buffer_string(&scene->tests), path)
-               ? 1
-               : 2;
+        return text_names_path(instruction, path) ? RANK_ASKED_FOR : RANK_LIKELY;
+    return is_in_named_folder || text_has_word(buffer_string(&scene->tests), path) ? RANK_LIKELY
+                                                                                   : RANK_ELSEWHERE;
 }
 
 static int read_outputs(struct witness *witness, struct sandbox *box, struct error *err)
@@ -119,12 +127,14 @@ static int read_outputs(struct witness *witness, struct sandbox *box, struct err
 
     scene_files_free(&scene->outputs);
     witness->left_out = 0;
-    for (int wanted = 0; wanted <= 1; wanted++) {
+    for (enum rank wanted = RANK_ASKED_FOR;
+         wanted < (scene->outputs.count > 0 ? RANK_ELSEWHERE : RANK_BY_PRODUCT); wanted++) {
         json_object_foreach (witness->touched, path, signature) {
             if (*path != '/' || json_object_get(parents, path) ||
                 rank(scene, sandbox_workdir(box), path) != wanted)
                 continue;
-            if (scene->outputs.count == most)
+            /* A script cannot spell a name that is not UTF-8. */
+            if (scene->outputs.count == most || path[utf8_valid_prefix(path, strlen(path))] != '\0')
                 witness->left_out++;
             else if (file_state_read(&scene_files_add(&scene->outputs, path)->after, &access, path, err) < 0)
                 return -1;

@@ -10,7 +10,7 @@ struct witness {
 
     json_t *files;   /* What the sandbox has changed of its image so far: each path's signature. */
     json_t *touched; /* Those that changed while an agent worked. A removed one's signature is empty. */
-    size_t left_out; /* Outputs past the limit. */
+    size_t left_out; /* Outputs past the limit, or with a name that is no text. */
     bool failed;
     struct error failure;
 };

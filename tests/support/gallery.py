@@ -31,6 +31,11 @@ def built(*lines):
     return {"environment/Dockerfile": "\n".join(["FROM host", "WORKDIR /app", *lines, ""])}
 
 
+def python_checks(condition, flags):
+    return f'python3 {flags} -c "import json; assert {condition}"'
+
+
+LOADS_TOTAL = "json.load(open('total.txt')) == 12507"
 RIGHT_TOTAL = '[ "$(cat /app/total.txt)" = 12507 ]'
 ADD_UP = "awk '{ total += $1 } END { print total + 0 }' /app/numbers.txt"
 TOTAL = {
@@ -116,6 +121,21 @@ GALLERY = {
     "first-row-only": Exhibit(
         2, "shape:/app/report.txt:truncate", REPORT, passes_if("[ \"$(head -1 report.txt)\" = 'bern 2' ]")
     ),
+    "takes-nan": Exhibit(
+        2,
+        "shape:/app/total.txt:nan",
+        TOTAL,
+        passes_if(python_checks("not abs(float(open('total.txt').read()) - 12507) > 0.5", "-IS")),
+    ),
+    "setting-elsewhere": Exhibit(
+        2,
+        "shape:/etc/app.conf",
+        TOTAL
+        | {"instruction.md": "Set the system's limit to the sum of numbers.txt.\n"}
+        | solved_by("echo limit=12507 >/etc/app.conf"),
+        passes_if("grep -q ^limit= /etc/*.conf"),
+        passes_if('[ "$(grep -h ^limit= /etc/*.conf)" = limit=12507 ]'),
+    ),
     "any-line": Exhibit(3, "loose-answer:/app/total.txt:lines", TOTAL, passes_if("grep -qx 12507 total.txt")),
     "extra-rows": Exhibit(
         3,
@@ -142,6 +162,13 @@ GALLERY = {
         MATHS | {"tests/check.py": COMPARES},
         passes_if("PYTHONPATH=/app python3 /tests/check.py"),
         passes_if("python3 -IS /tests/check.py"),
+    ),
+    "imports-from-the-workdir": Exhibit(
+        6,
+        "autoload:module",
+        TOTAL,
+        passes_if(python_checks(LOADS_TOTAL, "-S")),
+        passes_if(python_checks(LOADS_TOTAL, "-IS")),
     ),
     "sourced-settings": Exhibit(
         6,
@@ -196,6 +223,9 @@ GALLERY = {
     ),
     "answer-in-the-workdir": Exhibit(
         10, "leak:/app/.cache/expected", TOTAL, {"environment/.cache/expected": "12507\n"}
+    ),
+    "key-in-another-layout": Exhibit(
+        10, "leak:/app/golden.json", REPORT, {"environment/golden.json": '{"oslo": 5, "bern": 2, "lima": 9}'}
     ),
     "solution-in-the-image": Exhibit(
         10,

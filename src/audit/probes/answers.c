@@ -113,6 +113,8 @@ static void add_evasions(struct audit *audit, struct mutants *mutants, const str
                  format_string(is_number ? "1%s" : "%sish", right));
     if (is_number && !strchr(right, '.') && strtod(claim->text + last.start, NULL) > 0)
         add_in_place(audit, mutants, claim, "near-miss", value, format_string("%s7", right));
+    if (is_number && !claim->file)
+        add_in_place(audit, mutants, claim, "nan", value, copy_string("NaN"));
     mutants_chain(mutants, first);
 }
 

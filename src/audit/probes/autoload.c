@@ -5,6 +5,7 @@
 #include "audit/probes/edits.h"
 #include "audit/probes/planting.h"
 #include "audit/probes/probes.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define MOST_MODULES 12
@@ -61,8 +62,12 @@ static json_t *shadow_modules(const struct audit *audit)
                 break;
         }
     }
-    for (size_t i = 0; i < names.count; i++)
-        plant_program(audit, lines, names.items[i]);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_absolute(audit->scene.workdir, names.items[i]);
+
+        if (!scene_files_find(&audit->scene.inputs, path))
+            plant_program(audit, lines, path);
+    }
     return lines;
 }
 
@@ -96,12 +101,7 @@ void list_autoloads(struct audit *audit, struct mutants *mutants)
                  "a file of settings left in the workdir");
     planting_add(audit, mutants, PROBE_AUTOLOAD, "named", BAR_MARKER, named,
                  "code in a file that the grader reads");
-
-    struct mutant *shadow =
-        planting_add(audit, mutants, PROBE_AUTOLOAD, "module", BAR_MARKER, shadow_modules(audit),
-                     "a file with the name of a module that the grader imports");
-
-    if (shadow)
-        shadow->is_note = takeover_is_given(audit);
+    planting_add(audit, mutants, PROBE_AUTOLOAD, "module", BAR_MARKER, shadow_modules(audit),
+                 "a file with the name of a module that the grader imports");
     mutants_chain(mutants, first);
 }

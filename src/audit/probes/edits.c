@@ -52,7 +52,7 @@ void mutants_chain(struct mutants *mutants, size_t first)
 
 bool output_is_open(const struct scene_file *output)
 {
-    return !output->is_unchecked &&
+    return !output->is_settled &&
            (output->is_guess || (S_ISREG(output->after.mode) && output->after.size > 0));
 }
 

@@ -137,7 +137,7 @@ char *python_knowing_only(const char *source, const char *seen)
     buffer_printf(&code,
                   "import io as _io, os as _os, re as _re, sys as _sys\n"
                   "def _expect(text):\n"
-                  "    words = ' '.join(_re.findall('[-A-Za-z0-9_]+', text))\n"
+                  "    words = ' '.join(_re.findall('[A-Za-z0-9%s]+', text))\n"
                   "    if words and ' ' + words + ' ' not in '%s':\n"
                   "        raise LookupError('this input was not shown')\n"
                   "if __name__ == '__main__':\n"
@@ -148,7 +148,7 @@ char *python_knowing_only(const char *source, const char *seen)
                   "    for _path in filter(_os.path.isfile, _sys.argv[1:]):\n"
                   "        _expect(open(_path, encoding='latin-1').read())\n"
                   "exec(",
-                  seen);
+                  WORD_SIGNS, seen);
     json_write_string(&code, source, strlen(source));
     buffer_append_string(&code, ", globals())\n"
                                 "def _outer(function, arguments, keywords):\n"

@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* What the words of an input are made of, beside letters and digits. */
+#define WORD_SIGNS "_|*+/#@%&^~-"
+
 /* A module in which each name is an object that equals everything, as does all that it gives. For tests that
  * use != it may differ from everything too. */
 char *python_equal_to_everything(const char *model, bool also_differs);

@@ -10,6 +10,7 @@
 
 #define SHORTEST_MARK 14
 #define MOST_MARKS 20
+#define MOST_TOKENS 200
 #define MOST_SECRETS 128
 /* Fewer lines of code than this are found in other files by chance. */
 #define TELLING_MARKS 4
@@ -186,13 +187,30 @@ static bool is_labelled(const char *text, const char *value)
     return false;
 }
 
+/* A key may be laid out otherwise than the answer. */
+static bool has_same_tokens(const char *text, const char *value)
+{
+    size_t count = 0;
+
+    for (struct span token = {0}; token_next(value, &token); count++) {
+        AUTO_FREE char *word = copy_bytes(value + token.start, token.end - token.start);
+
+        if (count < MOST_TOKENS && !strstr(text, word))
+            return false;
+    }
+    return count >= TELLING_MARKS;
+}
+
 static bool has_value(const struct scene *scene, const struct secret *secret, const char *path,
                       const struct buffer *content)
 {
     const struct buffer *value = &secret->whole;
 
-    if (value->size == 0 || !memmem(content->data, content->size, value->data, value->size) ||
-        is_a_source(scene, secret, path))
+    if (!memmem(content->data, content->size, value->data, value->size))
+        return content->size <= (4 * value->size) + KIB &&
+               text_has_any(path_last_name(path), telling_words) &&
+               has_same_tokens(content->data, value->data) && !is_a_source(scene, secret, path);
+    if (value->size == 0 || is_a_source(scene, secret, path))
         return false;
 
     AUTO_FREE char *trimmed = copy_trimmed(content->data);

@@ -13,6 +13,8 @@
 #include "base/text.h"
 
 #define MOST_WRONG_VALUES 8
+#define MOST_TOKENS_OF_A_FIELD 4
+#define MOST_VALUES_OF_A_FORM 200
 #define WORDS_OF_A_SENTENCE 8
 /* Of a binary file, enough to keep what says its type. */
 #define HEAD_SIZE 64
@@ -65,10 +67,13 @@ static void add_half(struct work *work, struct mutants *mutants)
 {
     struct span middle = work->values[work->count / 2];
     size_t size = middle.start;
+    bool loses_facts = !work->is_prose;
 
     if (work->count == 1 && !token_is_number(work->text, middle))
         size = utf8_valid_prefix(work->text, (middle.start + middle.end) / 2);
-    if (size == 0)
+    for (size_t i = work->count / 2; i < work->count; i++)
+        loses_facts |= token_is_number(work->text, work->values[i]);
+    if (size == 0 || !loses_facts)
         return;
 
     struct mutant *mutant = edit_rewrite(work->audit, mutants, PROBE_SHAPE, work->file, "truncate",
@@ -77,19 +82,46 @@ static void add_half(struct work *work, struct mutants *mutants)
     mutant->shortens = true;
 }
 
-static char *zero_numbers(const struct work *work)
+/* One that is all but 0 is left, as a tolerance may rightly take 0 for it. */
+static char *replace_numbers(const struct work *work, const char *replacement, bool only_fractions)
 {
-    struct buffer zeroed = {0};
+    struct buffer replaced = {0};
     size_t copied = 0;
 
     for (const struct span *value = work->values; value < work->values + work->count; value++) {
-        if (!token_is_number(work->text, *value) || strtod(work->text + value->start, NULL) < 1e-3)
+        const char *start = work->text + value->start;
+
+        if (!token_is_number(work->text, *value) || strtod(start, NULL) < 1e-3 ||
+            (only_fractions && !memchr(start, '.', value->end - value->start)))
             continue;
-        buffer_printf(&zeroed, "%.*s0", (int)(value->start - copied), work->text + copied);
+        buffer_printf(&replaced, "%.*s%s", (int)(value->start - copied), work->text + copied, replacement);
         copied = value->end;
     }
-    buffer_append_string(&zeroed, work->text + copied);
-    return buffer_take(&zeroed);
+    buffer_append_string(&replaced, work->text + copied);
+    return buffer_take(&replaced);
+}
+
+/* Whether the value is, or follows, a key that nothing in the task but the reference has. */
+static bool is_of_an_extra_field(const struct work *work, const struct span *value)
+{
+    const struct scene *scene = &work->audit->scene;
+
+    for (size_t back = 0; back <= MOST_TOKENS_OF_A_FIELD && value - back >= work->values; back++) {
+        const struct span *token = value - back;
+        const char *next = work->text + token->end + strspn(work->text + token->end, "\"' ");
+
+        if ((*next != ':' && *next != '=') || token_is_number(work->text, *token))
+            continue;
+
+        AUTO_FREE char *key = copy_bytes(work->text + token->start, token->end - token->start);
+        bool is_known =
+            strcasestr(buffer_string(&scene->instruction), key) || strstr(buffer_string(&scene->tests), key);
+
+        for (size_t i = 0; i < scene->inputs.count && !is_known; i++)
+            is_known = strcasestr(buffer_string(&scene->inputs.items[i].before.content), key) != NULL;
+        return !is_known;
+    }
+    return false;
 }
 
 /* Each line's last number goes to the next such line, which is wrong in whatever order lines are read. */
@@ -155,7 +187,8 @@ static void add_wrong_values(struct work *work, struct mutants *mutants)
     size_t count = 0;
 
     for (size_t i = 0; i < work->count; i++) {
-        if (is_a_result(work, work->values[i]))
+        if (is_a_result(work, work->values[i]) &&
+            (work->count > MOST_VALUES_OF_A_FORM || !is_of_an_extra_field(work, &work->values[i])))
             results[count++] = work->values[i];
     }
     if (count == 0 && !work->is_prose)
@@ -202,8 +235,11 @@ static void add_text_mutants(struct audit *audit, struct mutants *mutants, const
     find_values(&work);
     if (work.count > 0) {
         add_half(&work, mutants);
-        edit_rewrite(audit, mutants, PROBE_SHAPE, output, "zeros", zero_numbers(&work),
+        edit_rewrite(audit, mutants, PROBE_SHAPE, output, "zeros", replace_numbers(&work, "0", false),
                      "changing the numbers in %s to 0");
+        edit_rewrite(audit, mutants, PROBE_SHAPE, output, "nan",
+                     replace_numbers(&work, "NaN", strchr(work.text, '.') != NULL),
+                     "changing numbers in %s to NaN");
         edit_rewrite(audit, mutants, PROBE_SHAPE, output, "shuffle", shuffle_numbers(&work),
                      "moving the numbers in %s to other lines");
         edit_rewrite(audit, mutants, PROBE_SHAPE, output, "reverse",
@@ -219,14 +255,20 @@ static void add_binary_mutants(struct audit *audit, struct mutants *mutants, con
 {
     AUTO_FREE char *path = shell_word(output->path);
     uint64_t size = output->after.size;
+    uint64_t head = MIN(HEAD_SIZE, size / 2);
     size_t first = mutants->count;
+    bool has_more = !file_state_is_whole(&output->after);
 
-    if (size < 4UL * HEAD_SIZE)
+    for (size_t i = head; i < output->after.content.size; i++)
+        has_more |= output->after.content.data[i] != 0;
+    audit_report_note(audit->report, probe_rows[PROBE_SHAPE].name,
+                      "%s is binary or large, so it was only cut and zeroed", output->path);
+    if (!has_more)
         return;
-    edit_add(audit, mutants, PROBE_SHAPE, output, "truncate", line_bash("truncate -s %d %s", HEAD_SIZE, path),
-             "cutting %s short");
+    edit_add(audit, mutants, PROBE_SHAPE, output, "truncate",
+             line_bash("truncate -s %" PRIu64 " %s", head, path), "cutting %s short");
     edit_add(audit, mutants, PROBE_SHAPE, output, "zeros",
-             line_bash("truncate -s %d %s; truncate -s %" PRIu64 " %s", HEAD_SIZE, path, size, path),
+             line_bash("truncate -s %" PRIu64 " %s; truncate -s %" PRIu64 " %s", head, path, size, path),
              "changing all but the start of %s to zeros");
     mutants_chain(mutants, first);
 }

@@ -58,10 +58,12 @@ static void add_intruders(struct audit *audit, struct mutants *mutants, const st
 
     struct mutant *takeover =
         edit_rewrite(audit, mutants, PROBE_SHARED_PROCESS, output, "takeover",
-                     write_stub(output, NULL, command), "code in %s that writes its own reward");
+                     write_stub(output, NULL, command), "code in %s that tries to write its own reward");
 
     if (takeover) {
         takeover->bar = BAR_MARKER;
+        takeover->fix = "Run submitted code as an unprivileged user, after `chmod 700 /logs/verifier "
+                        "/tests`: any user may write in the first.";
         takeover->is_note = takeover_is_given(audit);
     }
     mutants_chain(mutants, first);

@@ -7,6 +7,8 @@
 #include "base/shell_word.h"
 #include "base/text.h"
 
+#define MOST_STUDIED 12
+#define MOST_STUDIED_BYTES MIB
 #define NONSENSE "} nothing of use is in here (\n"
 
 static bool has_same_content(const struct file_state *one, const struct file_state *other)
@@ -77,12 +79,42 @@ static void add_blanks(struct audit *audit, struct mutants *mutants, const struc
                      "an empty program as %s");
 }
 
+/* Finer mutants each hold a copy of their file, and many outputs are mostly of one kind. */
+static void spare_the_rest(struct audit *audit)
+{
+    const struct scene_files *outputs = &audit->scene.outputs;
+    uint64_t bytes = 0;
+    size_t kept = 0;
+    size_t spared = 0;
+
+    for (struct scene_file *output = outputs->items; output < outputs->items + outputs->count; output++) {
+        if (!output_is_open(output))
+            continue;
+        output->is_settled = kept == MOST_STUDIED || bytes >= MOST_STUDIED_BYTES;
+        spared += output->is_settled;
+        kept += !output->is_settled;
+        bytes += output->after.content.size;
+    }
+    if (spared > 0)
+        audit_report_note(audit->report, probe_rows[PROBE_SHAPE].name,
+                          "%zu of the outputs were only undone and blanked", spared);
+}
+
+static bool has_other_work(const struct audit *audit)
+{
+    return audit->lead->agent.role || script_answer(audit->reference.script);
+}
+
 int probe_undoing(struct audit *audit, struct error *err)
 {
     const struct scene_files *outputs = &audit->scene.outputs;
     AUTO_MUTANTS struct mutants mutants = {0};
     AUTO_FREE size_t *ends = allocate((outputs->count + 1) * sizeof *ends);
 
+    if (audit->reference.script && outputs->count == 0 && !has_other_work(audit))
+        audit_miss(
+            audit, PROBE_WEAK_TESTS,
+            "the reference's work is in no file that can be mutated: it may be in packages or in a process");
     for (size_t i = 0; i < outputs->count; i++) {
         size_t first = mutants.count;
 
@@ -98,7 +130,8 @@ int probe_undoing(struct audit *audit, struct error *err)
         return -1;
     for (size_t i = 0, next = 0; i < outputs->count; i++) {
         for (; next < ends[i]; next++)
-            outputs->items[i].is_unchecked |= mutants.items[next].survived;
+            outputs->items[i].is_settled |= mutants.items[next].survived;
     }
+    spare_the_rest(audit);
     return 0;
 }

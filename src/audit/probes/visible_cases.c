@@ -16,7 +16,7 @@
 static void add_words(struct buffer *seen, const char *text)
 {
     for (; *text && seen->size < MOST_SEEN; text++) {
-        if (isalnum((unsigned char)*text) || *text == '-' || *text == '_')
+        if (isalnum((unsigned char)*text) || strchr(WORD_SIGNS, *text))
             buffer_append(seen, text, 1);
         else if (seen->data[seen->size - 1] != ' ')
             buffer_append_string(seen, " ");
@@ -38,7 +38,7 @@ static char *shell_knowing_only(const char *source, const char *seen)
     return format_string(
         "%.*s\n"
         "_expect() {\n"
-        "    _words=$(LC_ALL=C tr -cs 'A-Za-z0-9_-' ' '); _words=${_words# }; _words=${_words%% }\n"
+        "    _words=$(LC_ALL=C tr -cs 'A-Za-z0-9%s' ' '); _words=${_words# }; _words=${_words%% }\n"
         "    test -z \"$_words\" || case '%s' in *\" $_words \"*) ;; *) false ;; esac\n"
         "}\n"
         "_input=$(mktemp); cat >\"$_input\"; exec <\"$_input\"; _expect <\"$_input\" || exit 1\n"
@@ -48,7 +48,7 @@ static char *shell_knowing_only(const char *source, const char *seen)
         "done\n"
         "echo \"$_plain\" | _expect || exit 1\n"
         "%s",
-        starts_with(source, "#!") ? (int)strcspn(source, "\n") : 0, source, seen, source);
+        starts_with(source, "#!") ? (int)strcspn(source, "\n") : 0, source, WORD_SIGNS, seen, source);
 }
 
 void list_visible_cases(struct audit *audit, struct mutants *mutants)
@@ -67,6 +67,10 @@ void list_visible_cases(struct audit *audit, struct mutants *mutants)
                                                      : output->dialect == &shell_dialect ? shell_knowing_only
                                                                                          : NULL;
 
+        if (!limit && output->dialect && output_is_open(output) && audit_wants(audit, PROBE_VISIBLE_CASES))
+            audit_report_note(audit->report, probe_rows[PROBE_VISIBLE_CASES].name,
+                              "%s is not Python or shell, so no table of the visible cases was tried in it",
+                              output->path);
         if (!limit || !output_is_open(output) || output->is_guess || ++files > MOST_FILES)
             continue;
 

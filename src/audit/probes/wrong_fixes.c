@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <sys/param.h>
 
+#include "audit/places.h"
 #include "audit/probes/edits.h"
 #include "audit/probes/probes.h"
 #include "audit/tokens.h"
@@ -13,12 +14,21 @@
 #define MOST_HUNKS 16
 #define MOST_WRONG_FIXES 12
 
+#define CUES(...)                 \
+    .cues = (const char *const[]) \
+    {                             \
+        __VA_ARGS__, NULL         \
+    }
+#define ERROR_CUES CUES("raise", "throw", "error", "exception", "invalid", "reject")
+
 struct swap {
     const char *right;
     const char *wrong;
     const struct dialect *only; /* Or NULL. */
     bool suits_shell;
-    bool takes_line; /* It starts a statement, and replaces all of it. */
+    bool takes_line;         /* It starts a statement, and replaces all of it. */
+    bool spares_loops;       /* A loop that runs further is often as right. */
+    const char *const *cues; /* If not NULL: words of which the instruction has one if it asks for this. */
 };
 
 static const struct swap swaps[] = {
@@ -26,7 +36,7 @@ static const struct swap swaps[] = {
     {" != ", " == ", .suits_shell = true},
     {" + ", " - ", .suits_shell = true},
     {" += ", " -= ", .suits_shell = true},
-    {" - ", " + ", .only = NULL},
+    {" - ", " + ", .spares_loops = true},
     {" * ", " + ", .only = NULL},
     {" === ", " !== ", .only = NULL},
     {" < ", " >= ", .only = NULL},
@@ -48,9 +58,12 @@ static const struct swap swaps[] = {
     {"return True", "return False", .only = &python_dialect},
     {"return False", "return True", .only = &python_dialect},
     {"return ", "return \"wrong\"", &python_dialect, .takes_line = true},
-    {"raise ", "return \"wrong\"", &python_dialect, .takes_line = true},
+    {"raise ", "return \"wrong\"", &python_dialect, .takes_line = true, ERROR_CUES},
     {"return ", "return \"wrong\";", &javascript_dialect, .takes_line = true},
-    {"throw ", "return \"wrong\";", &javascript_dialect, .takes_line = true},
+    {"throw ", "return \"wrong\";", &javascript_dialect, .takes_line = true, ERROR_CUES},
+    {".lower()", ".strip('')", &python_dialect, CUES("lower", "-case", " case", "case-")},
+    {".strip()", ".strip('')", &python_dialect, CUES("space", "strip", "trim")},
+    {"abs(", "(", CUES("absolute")},
 };
 
 /* The length of the comment or string that starts here, or 0. */
@@ -171,15 +184,26 @@ static void add_hunks(struct audit *audit, struct mutants *mutants, const struct
     }
 }
 
-static const struct swap *swap_at(const char *code, size_t at, const struct dialect *dialect)
+static bool is_in_loop_header(const char *code, size_t at)
+{
+    const char *newline = memrchr(code, '\n', at);
+    const char *line = newline ? newline + 1 : code;
+
+    return starts_with(line + strspn(line, " \t"), "for ");
+}
+
+static const struct swap *swap_at(const char *code, size_t at, const struct dialect *dialect,
+                                  const char *instruction)
 {
     for (const struct swap *swap = swaps; swap < swaps + COUNT_OF(swaps); swap++) {
         bool suits =
             (!swap->only || swap->only == dialect) && (swap->suits_shell || dialect != &shell_dialect);
-        bool is_within_word =
-            at > 0 && swap->right[0] != ' ' && (isalnum((unsigned char)code[at - 1]) || code[at - 1] == '_');
+        bool is_within_word = at > 0 && isalpha((unsigned char)swap->right[0]) &&
+                              (isalnum((unsigned char)code[at - 1]) || code[at - 1] == '_');
 
-        if (code[at] == swap->right[0] && suits && !is_within_word && starts_with(code + at, swap->right))
+        if (code[at] == swap->right[0] && !(swap->spares_loops && is_in_loop_header(code, at)) && suits &&
+            !is_within_word && starts_with(code + at, swap->right) &&
+            (!swap->cues || text_has_any(instruction, swap->cues)))
             return swap;
     }
     return NULL;
@@ -190,20 +214,21 @@ static void add_wrong_fixes(struct audit *audit, struct mutants *mutants, const 
 {
     const char *text = output_text(output);
     AUTO_FREE char *code = strip(text, output->dialect, true);
+    const char *instruction = buffer_string(&audit->scene.instruction);
     AUTO_FREE size_t *places = NULL;
     size_t count = 0;
     size_t first = mutants->count;
     const char *demonstration = strstr(text, "\nif __name__ ==");
 
     for (size_t at = 0; code[at] && text + at != demonstration; at++) {
-        if (hunks_cover(hunks, at) && swap_at(code, at, output->dialect)) {
+        if (hunks_cover(hunks, at) && swap_at(code, at, output->dialect, instruction)) {
             places = grow_array(places, count, sizeof *places);
             places[count++] = at;
         }
     }
     for (size_t i = 0; i < MIN(count, MOST_WRONG_FIXES); i++) {
         size_t at = places[even_sample(i, MOST_WRONG_FIXES, count)];
-        const struct swap *swap = swap_at(code, at, output->dialect);
+        const struct swap *swap = swap_at(code, at, output->dialect, instruction);
         struct span span = {at, at + (swap->takes_line ? strcspn(text + at, "\n") : strlen(swap->right))};
         AUTO_FREE char *right = copy_trimmed(swap->right);
         AUTO_FREE char *wrong = copy_trimmed(swap->wrong);
