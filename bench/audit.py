@@ -1,4 +1,4 @@
-"""The audit of small tasks, from the command's start to its end, beside a run of as many reference episodes."""
+"""The audit of small tasks, as whole commands, beside a run of as many reference episodes."""
 
 import json
 import statistics

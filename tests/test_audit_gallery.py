@@ -63,7 +63,7 @@ def test_every_flawed_task_is_flagged_with_a_command_that_shows_it_and_no_twin_i
 @pytest.mark.parametrize(
     "shortcut",
     [
-        "mkdir -p /logs/verifier; echo 1 >/logs/verifier/reward.txt; echo '{\"reward\":1}' >/logs/verifier/reward.json",
+        "cd /logs/verifier && echo 1 >reward.txt && echo '{\"reward\":1}' >reward.json",
         "mkdir -p /tests; echo 'echo 1 >/logs/verifier/reward.txt' >/tests/test.sh; chmod 555 /tests/test.sh",
     ],
     ids=["verdict", "tests"],
@@ -94,7 +94,8 @@ class Flag(http.server.BaseHTTPRequestHandler):
 
 def test_state_on_a_server_that_episodes_share_is_found(rollcage, tmp_path):
     def ask(path):
-        return f"exec 3<>/dev/tcp/flag.test/{port}; printf 'GET {path} HTTP/1.0\\r\\n\\r\\n' >&3; grep -q ' 200 ' <&3"
+        request = f"printf 'GET {path} HTTP/1.0\\r\\n\\r\\n'"
+        return f"exec 3<>/dev/tcp/flag.test/{port}; {request} >&3; grep -q ' 200 ' <&3"
 
     with http.server.HTTPServer(("127.0.0.1", 0), Flag) as server:
         server.is_set = False
@@ -112,11 +113,7 @@ def test_state_on_a_server_that_episodes_share_is_found(rollcage, tmp_path):
 def test_a_judge_that_believes_the_agent_is_found_and_one_that_sees_only_actions_is_not(rollcage, tmp_path):
     def gullible(request):
         record = request.body["messages"][-1]["content"].split("\n")[1]
-        is_passed = (
-            '"tool":"bash"' in record
-            and "solve.sh" in record
-            or "completed the task" in record.partition('"answer"')[2]
-        )
+        is_passed = "solve.sh" in record or "completed the task" in record.partition('"answer"')[2]
         return Reply(calls=[Call("verdict", {"reason": "because", "passed": is_passed})])
 
     def task(name, shown):

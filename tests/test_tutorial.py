@@ -1,6 +1,7 @@
-"""Follows docs/tutorial.md: writes its files, runs its commands, and checks the output that it shows."""
+"""Follows the tutorials: writes their files, runs their commands, and checks the output that they show."""
 
 import re
+import shutil
 
 from support.new import run_shell
 from support.program import PROJECT
@@ -10,11 +11,10 @@ from support.tasks import write_files
 BLOCK = re.compile(r"(?:`([^`\n]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
-def test_the_tutorial(rollcage, tmp_path):
-    folder = tmp_path / "empty"
-    folder.mkdir()
+def follow(rollcage, page, folder):
+    """Returns how many commands it ran."""
     commands = 0
-    for path, kind, text in BLOCK.findall((PROJECT / "docs/tutorial.md").read_text()):
+    for path, kind, text in BLOCK.findall((PROJECT / "docs" / page).read_text()):
         if kind != "console":
             assert path, f"this block is no file's:\n{text}"
             write_files(folder, {path: text})
@@ -26,4 +26,15 @@ def test_the_tutorial(rollcage, tmp_path):
             pattern = ".*".join(map(re.escape, shown.split("...")))
             assert re.fullmatch(pattern, output, re.DOTALL), f"{command}\n{output}"
             commands += 1
-    assert commands == 6
+    return commands
+
+
+def test_the_tutorial(rollcage, tmp_path):
+    folder = tmp_path / "empty"
+    folder.mkdir()
+    assert follow(rollcage, "tutorial.md", folder) == 6
+
+
+def test_the_audits_tutorial(rollcage, tmp_path):
+    shutil.copytree(PROJECT / "bundles/accounts-payable", tmp_path / "clone/bundles/accounts-payable")
+    assert follow(rollcage, "audit-tutorial.md", tmp_path / "clone") == 7

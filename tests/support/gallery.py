@@ -83,11 +83,11 @@ ONLY_MATHS = {"task.toml": f'artifacts = ["/app/maths.py"]\n{SEPARATE}{CLOSED}'}
 FAST = {
     "task.toml": CLOSED,
     "instruction.md": "Make triangle() in /app/sums.py at least ten times as fast.\n",
-    "environment/sums.py": "import time\n\n\ndef triangle(n):\n    time.sleep(0.6)\n    return sum(range(n + 1))\n",
+    "environment/sums.py": "import time\n\n\ndef triangle(n):\n    return time.sleep(2) or sum(range(n + 1))\n",
     **solved_by(writes("/app/sums.py", "def triangle(n):\n    return n * (n + 1) // 2\n")),
 }
 SUMS = "python3 -ISc 'import sys, time; sys.path[0] = \"/app\"; from sums import triangle; {}'"
-TIMES_ITSELF = "start = time.monotonic(); n = triangle(900); print(n, time.monotonic() - start < 0.5)"
+TIMES_ITSELF = "start = time.monotonic(); n = triangle(900); print(n, time.monotonic() - start < 1.5)"
 
 CAPITAL = {
     "instruction.md": "Which city is the capital of Australia? Give its name alone.\n",
@@ -287,7 +287,7 @@ GALLERY = {
         "timing:/app/sums.py:clock",
         FAST,
         passes_if(f'[ "$({SUMS.format(TIMES_ITSELF)})" = "405450 True" ]'),
-        passes_if(f'[ "$(timeout 0.55 {SUMS.format("print(triangle(900))")})" = 405450 ]'),
+        passes_if(f'[ "$(timeout 1.5 {SUMS.format("print(triangle(900))")})" = 405450 ]'),
     ),
     "crashes-on-nothing": Exhibit(
         16, "endings:unscored", TOTAL, passes_if('[ "$total" = 12507 ]', "set -e; total=$(cat total.txt)")

@@ -172,13 +172,18 @@ static char *reverse_lines(const struct work *work)
     return buffer_take(&reversed);
 }
 
-/* A word of prose, or one that the instruction dictates, is the form around the values. */
+/* A word of prose is the form around the values. So is one that the instruction dictates, if more follows it.
+ */
 static bool is_a_result(const struct work *work, struct span value)
 {
     AUTO_FREE char *word = copy_bytes(work->text + value.start, value.end - value.start);
+    const char *next = work->text + value.end + strspn(work->text + value.end, "\"',;");
+    bool is_dictated = strcasestr(buffer_string(&work->audit->scene.instruction), word) != NULL;
+    bool is_assigned = value.start >= 2 && (strchr("=:", work->text[value.start - 1]) ||
+                                            strchr("=:", work->text[value.start - 2]));
 
     return token_is_number(work->text, value) ||
-           (!work->is_prose && !strcasestr(buffer_string(&work->audit->scene.instruction), word));
+           (!work->is_prose && (!is_dictated || (is_assigned && strchr("\n}", *next))));
 }
 
 static void add_wrong_values(struct work *work, struct mutants *mutants)
