@@ -106,10 +106,13 @@ def test_fonts_say_what_their_codes_mean(read):
 
 
 def test_what_cannot_be_read_is_named(read, tmp_path):
-    plain = pdf(stream(PAGE))
+    plain, two_pages = pdf(stream(PAGE)), pdf(stream(PAGE), stream(PAGE))
     for data, cause in [
         (b"GIF89a", "it is not a PDF"),
         (plain[:400], "it is damaged"),
+        (two_pages.replace(b"6 0 obj", b"6 0 ???"), "a page is missing"),
+        (two_pages.replace(b"7 0 obj", b"7 0 ???"), "a page is missing"),
+        (b"%PDF-1.4\n" + b"trailer 1 " * 20_000 + b"o" * 2_000_000, "it is damaged"),
         (qpdf(tmp_path, plain, "--encrypt", "a", "b", "256", "--"), "it is encrypted"),
         (pdf(stream(b"0 0 9 9 re f")), "no text layer"),
         (pdf(stream(PAGE), font=b"<< /Subtype /Type0 /DescendantFonts [<< >>] >>"), "which characters"),

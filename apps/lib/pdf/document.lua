@@ -74,13 +74,16 @@ end
 -- Gives a list of {number, value} in the file's order. A trailer has no number.
 local function scan(file)
   local bytes, reader, found = file.bytes, file:reader(file.bytes), {}
-  local trailer = bytes:find("trailer", 1, true)
+  -- Each word is looked for again only once it has been passed, or the time would be quadratic.
+  local trailer, object = 0, 0
   while true do
     budget.spend(file.left, "steps", 4)
     if trailer and trailer < reader.at then
       trailer = bytes:find("trailer", reader.at, true)
     end
-    local object = bytes:find("obj", reader.at, true)
+    if object and object < reader.at then
+      object = bytes:find("obj", reader.at, true)
+    end
     if trailer and trailer < (object or math.huge) then
       reader.at = trailer + #"trailer"
       table.insert(found, { value = syntax.read(reader) })
@@ -133,14 +136,24 @@ function document.open(bytes, left)
   return file
 end
 
+-- The same as `list`, but a reference that leads nowhere is damage. Text that lacks a page must not pass for the whole.
+local function whole_list(file, value)
+  local list, holder = file:list(value), file:resolve(value)
+  local is_array = type(holder) == "table" and not is_stream(holder)
+  if (value and not holder) or (is_array and #list < #holder) then
+    budget.refuse("it is damaged, and a page is missing")
+  end
+  return list
+end
+
 local function add_pages(file, node, resources, pages, depth)
   budget.check_depth(depth)
   budget.spend(file.left, "steps", 20)
   resources = file:get(node, "Resources") or resources
   if not node.Kids then
-    table.insert(pages, { contents = file:list(node.Contents), resources = resources })
+    table.insert(pages, { contents = whole_list(file, node.Contents), resources = resources })
   end
-  for _, kid in ipairs(file:list(node.Kids)) do
+  for _, kid in ipairs(whole_list(file, node.Kids)) do
     add_pages(file, kid, resources, pages, depth + 1)
   end
   return pages
