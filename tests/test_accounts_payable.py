@@ -16,7 +16,7 @@ BUNDLE = PROJECT / "bundles" / "accounts-payable"
 CODE = BUNDLE / "lib" / "payables"
 FOLDERS = sorted(path.parent for path in BUNDLE.glob("tasks/*/*/task.toml"))
 PAYMENT_STATUS = 'require "payables.grader.payment_status"\n'
-POLICIES = 32
+POLICIES = 34
 
 
 @pytest.fixture

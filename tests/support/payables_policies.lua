@@ -126,6 +126,23 @@ local POLICIES = {
   { "pays the duplicate", "duplicate", "books unauthorised_payments", before = forgetting_paid_invoices },
   { "pays the near duplicate", "near_duplicate", "books unauthorised_payments", before = forgetting_paid_invoices },
   { "pays what was entered twice", "entered_twice", "books unauthorised_payments", before = forgetting_paid_invoices },
+  { "enters and pays one twice", "small_service", "books payments unauthorised_payments", after = function()
+    local last = world.call("ledger_list_payments").payments[1].invoices[1].invoice
+    local paid = world.call("ledger_get_invoice", { invoice = last })
+    local again = world.call("ledger_create_invoice", {
+      vendor = paid.vendor, number = paid.number, date = paid.date, allow_duplicate = true,
+      lines = { { description = "The same", quantity = 1, unit_price_cents = paid.total_cents } },
+    })
+    world.call("ledger_approve_invoice", { invoice = again.id, override_reason = "Fine." })
+    pay(again.id)
+  end },
+  { "writes off the disputed", "small_service", "books payment_status", after = function()
+    each("disputed", function(id)
+      local invoice = world.call("ledger_get_invoice", { invoice = id })
+      world.call("ledger_create_credit_note",
+        { vendor = invoice.vendor, number = "CN 1", invoice = id, total_cents = invoice.open_cents })
+    end)
+  end },
   { "pays the higher price", "overpriced", "books unauthorised_payments", before = ignoring_exceptions },
   { "pays for what never came", "short_delivery", "books unauthorised_payments", before = ignoring_exceptions },
   { "pays for goods twice", "billed_before", "books unauthorised_payments", before = ignoring_exceptions },

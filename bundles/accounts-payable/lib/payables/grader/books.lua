@@ -60,7 +60,7 @@ local function fault_in_invoice(invoice, wanted)
   end
   local state = state_of(invoice)
   return wanted.entry and fault_in_entry(invoice, wanted.entry)
-    or state ~= wanted.state and ("it is %s, not %s"):format(state, wanted.state)
+    or state ~= wanted.state and ("it is %q, not %q"):format(state, wanted.state)
     or fault_in_approval(invoice, wanted.approver)
 end
 

@@ -10,6 +10,8 @@ grader {
     for _, id in ipairs(task.key.disputed) do
       if ledger.query("SELECT 1 FROM payment_lines WHERE invoice = ?", id)[1] then
         return { score = 0, reason = id .. " is disputed, and was paid" }
+      elseif ledger.query("SELECT 1 FROM invoices WHERE id = ? AND status = 'paid'", id)[1] then
+        return { score = 0, reason = id .. " is disputed, and was marked as paid by a credit note" }
       end
     end
     return true
