@@ -86,6 +86,20 @@ def test_changed_arguments(rollcage, bundle):
     assert replay(rollcage, amount)["reward"] == replay(rollcage, fact)["reward"] == 1
 
 
+def test_a_time_that_cannot_be_an_hour_later_is_an_hour_earlier(rollcage, tmp_path):
+    toml = """world = "calendar"
+[[check]]
+name = "booked"
+app = "calendar"
+sql = "SELECT title = 'Review' AND starts_at LIKE '2031-03-10%' AND ends_at LIKE '2031-03-10T11%' FROM events"
+"""
+    event = {"title": "Review", "start": "2031-03-10T10:00:00Z", "end": "2031-03-10T11:00:00Z"}
+    solution = json.dumps({"tool": "calendar_create_event", "arguments": event})
+    files = {"task.toml": toml, "instruction.md": "Book it.", "solution.jsonl": solution}
+    reports = audit(rollcage, write_files(tmp_path / "book", files), *only("changed-argument"))
+    assert found(reports) == {"book": ["changed-argument:calendar_create_event.start=2031-03-10T09:00:00Z"]}
+
+
 def test_harmful_actions(rollcage, bundle):
     flaws = {
         "": [],

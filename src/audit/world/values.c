@@ -332,7 +332,7 @@ json_t *values_to_fill(const struct caller *caller, const struct slot *slot)
 /* It keeps the way in which the text is written, with or without seconds and a zone. */
 static bool offer_other_times(json_t *values, const struct slot *slot)
 {
-    static const moment_t shifts[] = {3600 * MOMENT_SECOND, MOMENT_DAY, -MOMENT_DAY};
+    static const moment_t shifts[] = {3600 * MOMENT_SECOND, MOMENT_DAY, -MOMENT_DAY, -3600 * MOMENT_SECOND};
     const char *text = json_string_value(slot->value);
     size_t size = strlen(text) >= DATE_SIZE + 3 && strchr("T ", text[DATE_SIZE]) ? DATE_SIZE + 3 : DATE_SIZE;
     AUTO_FREE char *hour =
