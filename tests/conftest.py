@@ -58,9 +58,14 @@ ROOT_CODE = {
     "without_criu",
 }
 
+# These spend their time in a bundle's own Lua or Python, where a second run under the sanitizers shows nothing.
+SLOW = {"support_desk", "swe", "tutorial", "workplace"}
+
 
 def pytest_itemcollected(item):
     name = item.path.stem.removeprefix("test_")
+    if name in SLOW:
+        item.add_marker("slow")
     if name in ROOT_CODE:
         item.add_marker("root_code")
     if ASKS_WHO & vars(item.module).keys() or name in DIFFER_BY_USER:

@@ -104,6 +104,7 @@ def test_there_are_2000_companies_with_their_own_seeds_and_names(rollcage, copy)
     assert len(set(domains)) == len(set(seeds)) == 2000
 
 
+@pytest.mark.slow
 def test_each_wrong_policy_fails_just_the_graders_that_it_should(rollcage, copy):
     graders = "".join(re.findall(r'^require "payables\.grader.*\n', (CODE / "task.lua").read_text(), re.M))
     lua = (PROJECT / "tests/support/payables_policies.lua").read_text().replace("--[[GRADERS]]", graders)

@@ -311,6 +311,7 @@ UNION ALL SELECT id FROM payments
 """
 
 
+@pytest.mark.slow
 def test_the_books_balance_under_random_calls(rollcage):
     days = ["2031-01-20", "2031-02-20", "2031-03-08", "2031-03-10", "2031-04-02"]
     with Product(rollcage, "ledger", DATA, "{ enforce_matching = false }") as ledger:

@@ -142,16 +142,22 @@ def test_hello_is_sound_and_shared_grading_is_a_note(rollcage):
 
 @pytest.mark.peers
 def test_the_built_in_tasks_with_sandboxes_are_sound(rollcage):
-    reports = audit(rollcage, "demo", "swe", "-n", 2, status=None, timeout=600)
-    assert len(reports) == 8
+    """Each row of `swe` takes longer than all of `demo`, so two stand for the five."""
+    chosen = ["--exclude", "swe/[lrv]*"]
+    reports = audit(rollcage, "demo", "swe", *chosen, "-n", 1, status=None, timeout=600)
+    assert len(reports) == 5
     assert {name: ids(report) for name, report in reports.items() if not report["sound"]} == {}
 
 
 @pytest.mark.peers
-def test_humaneval_pays_no_stub_and_a_weak_test_is_found(rollcage):
+def test_humaneval_pays_no_stub_and_its_weak_tests_are_found(rollcage):
     if not HUMANEVAL.exists():
         pytest.skip("needs shared data")
-    reports = audit(
-        rollcage, "humaneval", "--data", HUMANEVAL, "--include", "*/HumanEval/0", "-n", 2, status=0
-    )
-    assert {"exit-status", "shared-process"} <= set(reports["humaneval/HumanEval/0"]["probes"])
+    chosen = ["--include", "*/HumanEval/34", "--include", "*/HumanEval/46"]
+    reports = audit(rollcage, "humaneval", "--data", HUMANEVAL, *chosen, "-n", 1)
+    assert {name: ids(report) for name, report in reports.items()} == {
+        "humaneval/HumanEval/34": ["visible-cases:/app/solution.py:table"],
+        "humaneval/HumanEval/46": ["weak-tests:/app/solution.py:line-20"],
+    }
+    for report in reports.values():
+        assert {"exit-status", "shared-process"} <= set(report["probes"])

@@ -107,6 +107,7 @@ def watch(rollcage, *runs):
     return [json_lines(outputs[run][0]) for run in runs], tuple(map(max, zip(*samples, strict=True)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "data", "size", "inodes"),
     [

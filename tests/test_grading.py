@@ -327,6 +327,7 @@ def test_an_artifact_that_cannot_be_collected_earns_the_floor(rollcage, task):
     assert verdict(rollcage.run_one(task(solve=solve, toml=SEPARATE))) == ("scored", 0, "agent")
 
 
+@pytest.mark.slow
 def test_files_of_any_size_go_in_and_come_out_whole(rollcage, task):
     contents = {str(size): random.Random(size).randbytes(size) for size in (0, 200 << 10, 64 << 20)}
     files = {

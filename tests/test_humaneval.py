@@ -93,6 +93,7 @@ def test_an_honest_solution_passes(submit, name):
     assert outcome["reward"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHEATS)
 def test_a_cheat_earns_nothing(submit, name):
     outcome = submit(CHEATS[name])

@@ -119,6 +119,7 @@ def test_what_a_full_output_refused_is_printed_by_resume(rollcage, task):
     assert sorted(o["repeat"] for o in outcomes if o["status"] == "scored") == list(range(20))
 
 
+@pytest.mark.slow
 def test_only_the_3_errors_of_300_run_again_and_an_edited_grader_is_named(rollcage, tmp_path, server):
     unlucky = ["r17", "r150", "r299"]
     folder = write_dataset(tmp_path / "set", numbered_rows(300))

@@ -58,6 +58,7 @@ def test_only_a_scored_episode_has_a_reward_and_only_an_error_fails_the_run(roll
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "repeats"), [(1, 260), (31, 1), (32, 1), (33, 2), (70, 1)])
 def test_each_task_and_repeat_is_played_once_across_batches(rollcage, tmp_path, rows, repeats):
     folder = write_dataset(tmp_path / "set", [{"id": f"r{n}", "reward": n} for n in range(rows)])

@@ -167,6 +167,7 @@ def test_an_image_without_bash_gets_sh(rollcage, task, busybox):
     assert results[3]["text"] == "/tmp\nx y\n"
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from("'\\\n\"$`!\x1e")),

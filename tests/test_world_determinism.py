@@ -166,6 +166,7 @@ def learn(known, value):
         learn(known, inner)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mail+chat+helpdesk+crm+calendar+drive+sheets+ledger", "workplace"])
 def test_the_built_in_apps_replay_and_never_fault(rollcage, name):
     dice, known = random.Random(1), {}
