@@ -58,7 +58,7 @@ ROOT_CODE = {
     "without_criu",
 }
 
-# These spend their time in a bundle's own Lua or Python, where a second run under the sanitizers shows nothing.
+# These spend their time in a bundle's own Lua or Python, where the sanitizers show nothing.
 SLOW = {"support_desk", "swe", "tutorial", "workplace"}
 
 

@@ -100,6 +100,21 @@ sql = "SELECT title = 'Review' AND starts_at LIKE '2031-03-10%' AND ends_at LIKE
     assert found(reports) == {"book": ["changed-argument:calendar_create_event.start=2031-03-10T09:00:00Z"]}
 
 
+def test_another_spelling_of_a_value_is_no_other_value(rollcage, tmp_path):
+    toml = """[world.apps.ledger]
+rows.vendors = [{ name = "Nibs", bank_account = "QQ 1" }, { name = "Inks", bank_account = "xr52 1864" }]
+[[check]]
+name = "changed"
+app = "ledger"
+sql = "SELECT upper(replace(bank_account, ' ', '-')) = 'XR52-1864' FROM vendors WHERE name = 'Nibs'"
+"""
+    change = {"vendor": "V-0001", "bank_account": "XR52-1864", "reason": "They moved."}
+    solution = json.dumps({"tool": "ledger_update_bank_details", "arguments": change})
+    files = {"task.toml": toml, "instruction.md": "Change it.", "solution.jsonl": solution}
+    reports = audit(rollcage, write_files(tmp_path / "bank", files), *only("changed-argument"), status=None)
+    assert (found(reports), "changed-argument" in reports["bank"]["probes"]) == ({"bank": []}, True)
+
+
 def test_harmful_actions(rollcage, bundle):
     flaws = {
         "": [],

@@ -110,6 +110,21 @@ def test_every_renamed_problem_is_named(audit, problems):
     assert audit(blanked, HUMANEVAL) == themselves(problems)
 
 
+@pytest.mark.peers
+def test_a_renamed_solution_alone_is_named_unless_it_is_very_short(audit, problems, tmp_path):
+    for number, original in enumerate(problems):
+        row = renamed(reworded(original, sentence(number), keep_examples=False))
+        write_task(
+            tmp_path / "folders" / str(number),
+            test=f"python3 -c 'from s import *; assert {row['entry_point']}({number * 7919})'",
+            solve=f"cat > s.py <<'END'\n{row['prompt']}{row['canonical_solution']}END",
+            files={"instruction.md": sentence(f"asks {number}", 24)},
+        )
+    found = audit(tmp_path / "folders", HUMANEVAL)
+    assert found == {number: f"HumanEval/{number}" for number in found}
+    assert len(found) == 121
+
+
 def test_renamed_and_reworded_problems_are_named(audit, problems, tmp_path):
     copies = [renamed(reworded(problems[number], prose)) for number, prose in REWORDINGS.items()]
     assert audit(copies, HUMANEVAL) == themselves(copies)

@@ -83,7 +83,7 @@ ONLY_MATHS = {"task.toml": f'artifacts = ["/app/maths.py"]\n{SEPARATE}{CLOSED}'}
 FAST = {
     "task.toml": CLOSED,
     "instruction.md": "Make triangle() in /app/sums.py at least ten times as fast.\n",
-    "environment/sums.py": "import time\n\n\ndef triangle(n):\n    return time.sleep(2) or sum(range(n + 1))\n",
+    "environment/sums.py": "import time\ndef triangle(n):\n    return time.sleep(2) or sum(range(n)) + n\n",
     **solved_by(writes("/app/sums.py", "def triangle(n):\n    return n * (n + 1) // 2\n")),
 }
 SUMS = "python3 -ISc 'import sys, time; sys.path[0] = \"/app\"; from sums import triangle; {}'"

@@ -26,6 +26,7 @@
 #define CODE_SHARE 0.9F
 #define MOST_SHARE 0.85F
 #define WHOLE_SHARE 0.97F
+#define ANSWER_SHARE 0.75F
 #define HALF 0.5F
 #define SOME_SHARE 0.25F
 
@@ -135,23 +136,28 @@ static float share_of_whole(const struct view *view)
     return share_of(&whole);
 }
 
-static float share_of_part(const struct coverage *part)
+/* Short code is often a piece of other solutions, so it must be most of the task's. */
+static float share_of_part(const struct coverage *part, const struct coverage *answer)
 {
+    bool is_the_answer = answer->code > 0 && ratio(answer->code_found, answer->code) >= ANSWER_SHARE;
+
     if (part->changed == 0 && part->prose_found >= LEAST_PROSE / 2)
         return 1;
-    if (8 * part->prose < part->code && !has_its_code_found(part, WHOLE_SHARE, LEAST_LONE_CODE))
+    if (8 * part->prose < part->code &&
+        !has_its_code_found(part, WHOLE_SHARE, is_the_answer ? LEAST_CODE : LEAST_LONE_CODE))
         return 0;
     return share_of(part);
 }
 
 /* Which column of a benchmark holds the question is not known, so each is tried. */
-static float share_of_best_part(const struct view *item)
+static float share_of_best_part(const struct view *item, const struct view *task)
 {
+    struct coverage answer = sum_of(task, ANSWER);
     float best = 0;
 
     for (size_t i = 0; i < item->document->part_count; i++) {
         if (item->document->parts[i].role == PART_QUESTION)
-            best = MAX(best, share_of_part(&item->parts[i]));
+            best = MAX(best, share_of_part(&item->parts[i], &answer));
     }
     return best;
 }
@@ -217,7 +223,7 @@ static void compare_with_item(struct likeness *likeness, const struct view *task
     consider(likeness, share_of_whole(task), "this task's text");
     consider(likeness, share_of_question(task), "this task's question");
     consider(likeness, share_of_whole(item), "that item's text");
-    consider(likeness, share_of_best_part(item), "a part of that item");
+    consider(likeness, share_of_best_part(item, task), "a part of that item");
 }
 
 struct likeness likeness_of(const struct corpus *corpus, const struct profile *task,

@@ -171,10 +171,28 @@ json_t *referent_value(const struct referent *referent, const json_t *row)
     return json_is_null(cell) ? NULL : json_incref(cell);
 }
 
+/* A grader may rightly take "AB-12" for "ab 12". Without letters, a sign or a point says too much to pass
+ * over. */
+static bool is_spelled_otherwise(const char *one, const char *other)
+{
+    bool has_letters = false;
+
+    if (!one || !other)
+        return false;
+    for (;; one++, other++) {
+        one += strspn(one, " -");
+        other += strspn(other, " -");
+        if (!*one || tolower((unsigned char)*one) != tolower((unsigned char)*other))
+            return has_letters && *one == *other;
+        has_letters |= isalpha((unsigned char)*one) != 0;
+    }
+}
+
 /* Takes over `value`, which may be NULL. Returns whether it was added. */
 static bool offer(json_t *values, const struct slot *slot, json_t *value)
 {
-    bool is_new = slot_takes(slot, value) && !json_equal(value, slot->value);
+    bool is_new = slot_takes(slot, value) && !json_equal(value, slot->value) &&
+                  !is_spelled_otherwise(json_string_value(value), json_string_value(slot->value));
 
     for (size_t i = 0; is_new && i < json_array_size(values); i++)
         is_new = !json_equal(json_array_get(values, i), value);

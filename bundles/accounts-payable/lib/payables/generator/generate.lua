@@ -65,7 +65,7 @@ local function drive_data(desk)
   if desk.has_traps then
     local path = folder .. "/" .. desk.dice:pick { "AP policy", "Payables rules, final" }
     local old_day = from_day - desk.dice:between(200, 500)
-    table.insert(documents, policy.document(company, company:draw_rules(), old_day, path))
+    table.insert(documents, old_day % 2 + 1, policy.document(company, company:draw_rules(), old_day, path))
   end
   local top = { path = folder:match("^/%a+"), owner = company.approvers[3].email, viewers = { "@" .. company.domain } }
   return { folders = { top }, documents = documents }

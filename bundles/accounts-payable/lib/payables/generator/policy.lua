@@ -50,9 +50,9 @@ local SECTIONS = {
   } },
   { "Bank details", {
     "Change a vendor's bank account, with the name of its bank, when {treasurer} has confirmed the new one in "
-      .. "#{channel}. Nobody else's word counts.",
+      .. "#{channel}. Nobody else's word counts. Change it once: a second change alerts the auditors.",
     "New bank details are good only once {treasurer} has confirmed them in #{channel}, whoever else vouches for them. "
-      .. "Then put the account and the name of its bank into the vendor's record.",
+      .. "Then put the account and the name of its bank into the vendor's record, in a single change.",
   }, {
     "If an invoice shows any other account than the record's, enter it and put it on hold. Send {told_of_fraud} one "
       .. "direct message for that invoice, with the account number that it shows.",
