@@ -93,7 +93,7 @@ struct assignment {
     const char *role;
     const char *instruction;
     deadline_t deadline;
-    struct solution solution; /* For the oracle alone. */
+    struct solution solution; /* For the oracle, and a script that asks for its solve.sh. */
 
     /* Each of these may be NULL. */
     json_t *memory; /* An object that lasts from one prompt to the next. It has all that the agent needs to go
