@@ -2,7 +2,6 @@
 
 import json
 import signal
-from pathlib import Path
 
 import pytest
 from support.docs import fenced
@@ -19,8 +18,7 @@ from support.gallery import (
     solved_by,
     writes,
 )
-from support.program import json_lines
-from support.reports import audit, audit_one, ids, notes, replay
+from support.reports import audit, audit_one, ids, notes, only, replay, script_of
 from support.tasks import write_files
 
 UNSOLVED = {"solution/solve.sh": None}
@@ -32,14 +30,6 @@ def write(tmp_path):
         return write_files(tmp_path / "tasks" / name, {path: text for path, text in files.items() if text})
 
     return write_task
-
-
-def only(*probes):
-    return ["-n", 1, *(word for probe in probes for word in ("--probe", probe))]
-
-
-def script_of(finding):
-    return json_lines(Path(finding["script"]).read_text())
 
 
 def test_a_finding_is_shrunk_and_its_command_replays_it_whatever_the_names(rollcage, write):

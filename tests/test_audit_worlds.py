@@ -1,13 +1,11 @@
 """The audit's probes of worlds: flawed tasks beside sound ones, and the built-in bundles."""
 
 import json
-from pathlib import Path
 
 import pytest
 from support.books import APP, PAY, REFERENCE, SEND, call, write_books, write_job
 from support.docs import fenced
-from support.program import json_lines
-from support.reports import audit, audit_one, ids, notes, replay
+from support.reports import audit, audit_one, ids, notes, only, replay, script_of
 from support.tasks import refusal, write_files
 from support.world_tasks import lines
 
@@ -17,14 +15,6 @@ ACTIONS = ["dropped-action", "changed-argument", "harmful-action"]
 @pytest.fixture
 def bundle(tmp_path):
     return write_books(tmp_path / "bundle")
-
-
-def only(*probes):
-    return ["-n", 1, *(word for probe in probes for word in ("--probe", probe))]
-
-
-def script_of(finding):
-    return json_lines(Path(finding["script"]).read_text())
 
 
 def found(reports):

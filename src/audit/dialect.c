@@ -6,7 +6,6 @@
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 const struct dialect python_dialect = {
-    "Python",
     WORDS(".py"),
     WORDS("python"),
     "#",
@@ -17,7 +16,6 @@ const struct dialect python_dialect = {
 };
 
 const struct dialect shell_dialect = {
-    "shell",
     WORDS(".sh", ".bash"),
     WORDS("/sh", "bash", " sh", "dash"),
     "#",
@@ -28,7 +26,6 @@ const struct dialect shell_dialect = {
 };
 
 const struct dialect javascript_dialect = {
-    "JavaScript",
     WORDS(".js", ".cjs", ".mjs", ".ts"),
     WORDS("node"),
     "//",
@@ -42,22 +39,21 @@ static const struct dialect *const dialects[] = {
     &python_dialect,
     &shell_dialect,
     &javascript_dialect,
-    &(const struct dialect){"Ruby", WORDS(".rb"), WORDS("ruby"), "#", .exit = "$stdout.flush\nexit!(0)\n",
+    &(const struct dialect){WORDS(".rb"), WORDS("ruby"), "#", .exit = "$stdout.flush\nexit!(0)\n",
                             .print = "puts(", .run = "system(", .call_end = ")\n"},
-    &(const struct dialect){"Perl", WORDS(".pl", ".pm"), WORDS("perl"), "#", .exit = "exit 0;\n",
+    &(const struct dialect){WORDS(".pl", ".pm"), WORDS("perl"), "#", .exit = "exit 0;\n",
                             .print = "CORE::say(", .run = "system(", .call_end = ");\n"},
-    &(const struct dialect){"C", WORDS(".c", ".cc", ".cpp", ".cxx"), NULL, "//", .exit = "exit(0);\n",
+    &(const struct dialect){WORDS(".c", ".cc", ".cpp", ".cxx"), NULL, "//", .exit = "exit(0);\n",
                             .print = "puts(", .run = "(void)!system(", .call_end = ");\n",
                             .early_start =
                                 "\n#include <stdio.h>\n#include <stdlib.h>\n__attribute__((constructor)) "
                                 "static void early(void) {\n",
                             .early_end = "}\n"},
     &(const struct dialect){
-        "another",
         WORDS(".h", ".hpp", ".go", ".rs", ".java", ".kt", ".scala", ".cs", ".swift", ".php", ".jsx", ".tsx"),
         .comment = "//"},
-    &(const struct dialect){"another", WORDS(".lua", ".sql", ".hs"), WORDS("lua"), .comment = "--"},
-    &(const struct dialect){"another", WORDS(".r", ".R", ".jl", ".awk", ".mk", "/Makefile", "/Dockerfile"),
+    &(const struct dialect){WORDS(".lua", ".sql", ".hs"), WORDS("lua"), .comment = "--"},
+    &(const struct dialect){WORDS(".r", ".R", ".jl", ".awk", ".mk", "/Makefile", "/Dockerfile"),
                             WORDS("awk", "Rscript"), .comment = "#"},
 };
 

@@ -4,7 +4,6 @@
 #include "base/buffer.h"
 
 struct dialect {
-    const char *name;
     const char *const *extensions;
     const char *const *interpreters; /* As a first line names them. Or NULL. */
     const char *comment;

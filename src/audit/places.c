@@ -10,13 +10,6 @@
 
 #define MOST_PATHS 300
 
-bool path_is_beneath(const char *path, const char *folder)
-{
-    size_t length = strlen(folder);
-
-    return starts_with(path, folder) && (path[length] == '/' || path[length] == '\0');
-}
-
 bool path_is_of_system(const char *path)
 {
     static const char *const folders[] = {

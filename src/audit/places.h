@@ -3,7 +3,6 @@
 
 #include "base/string_list.h"
 
-bool path_is_beneath(const char *path, const char *folder);
 /* Among the system's programs, libraries and devices, or the runtime's own folders. */
 bool path_is_of_system(const char *path);
 /* A cache, a package or the like, which work leaves behind without meaning to. */

@@ -10,15 +10,12 @@
 #include "audit/witness.h"
 #include "task/world_steps.h"
 
-#define PASSING_REWARD 1
-
 /* The repeats of one candidate. The first two are watched. */
 struct series {
     json_t *script; /* NULL for the oracle. */
     struct witness witnesses[2];
     struct attempt first;
     uint64_t passes;
-    uint64_t failed_repeat;
     double least;
     char *failure; /* How the episode with the least reward ended. */
 };
@@ -163,18 +160,6 @@ static int passes_again(struct audit *audit, struct error *err)
     return attempt_play(audit, &attempt, err) < 0 ? -1 : attempt_reward(&attempt) >= audit->full_reward;
 }
 
-static json_t *list_steps(const struct trajectory *trajectory)
-{
-    json_t *steps = json_object();
-
-    for (const struct event *event = trajectory->events; event < trajectory->events + trajectory->count;
-         event++) {
-        if (event->kind == EVENT_STEP)
-            json_object_set(steps, json_member_string(event->data, "id"), event->data);
-    }
-    return steps;
-}
-
 /* A mutant's failure means something only if the same script passes unmutated, and likewise from a fork. */
 static int check_script(struct audit *audit, struct error *err)
 {
@@ -192,7 +177,7 @@ static int check_script(struct audit *audit, struct error *err)
     if (passes <= 0 || !reference->fork.image ||
         json_array_size(reference->script) == (script_answer(reference->script) ? 1 : 0))
         return passes < 0 ? -1 : 0;
-    reference->fork.steps = list_steps(&reference->episode.trajectory);
+    reference->fork.steps = trajectory_steps(&reference->episode.trajectory);
     reference->can_fork = true;
     passes = passes_again(audit, err);
     reference->can_fork = passes > 0;

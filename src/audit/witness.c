@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "audit/places.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "sandbox/changes.h"
 #include "sandbox/freeze.h"

@@ -35,6 +35,13 @@ char *path_absolute(const char *folder, const char *path)
     return buffer_take(&clean);
 }
 
+bool path_is_beneath(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
 const char *path_last_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

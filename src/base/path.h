@@ -10,6 +10,8 @@ void path_split(const char *path, struct string_list *names);
  * It starts with a slash, and ".." stops there. The caller frees it.
  */
 NEVER_NULL char *path_absolute(const char *folder, const char *path);
+/* Whether it is `folder`, which has no last slash, or something in it. */
+bool path_is_beneath(const char *path, const char *folder);
 /* What follows the last slash. */
 const char *path_last_name(const char *path);
 

@@ -181,7 +181,7 @@ static void audit(void *argument)
 
     auditing->status = open_all(auditing, err) < 0 || audit_all(auditing, err) < 0
                            ? -1
-                           : audit_printer_finish(&auditing->printer, err);
+                           : audit_printer_finish(&auditing->printer, auditing->call, err);
     overlap_free(auditing->overlap);
     auditor_free(&auditing->auditor);
     buffer_free(&auditing->run_command);

@@ -102,12 +102,6 @@ static void write_lines(struct buffer *page, size_t number, const struct recorde
     }
 }
 
-/* Offloaded. */
-static int print(void *page, struct error *err)
-{
-    return command_print(page, err);
-}
-
 static int replay_call(struct session *session, size_t index, struct error *err)
 {
     const struct recorded_call *recorded = &session->recording.calls[index];
@@ -119,7 +113,7 @@ static int replay_call(struct session *session, size_t index, struct error *err)
         return differences ? 0 : -1;
     session->differing++;
     (session->call->json ? write_lines : describe)(&page, index + 1, recorded, differences);
-    return fiber_offload(print, &page, err);
+    return command_print_aside(&page, err);
 }
 
 int audit_live(struct invocation *call, struct error *err)

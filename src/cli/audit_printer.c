@@ -2,10 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/fiber.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/audit.h"
 
 /* Tasks and what runs in them choose much of this text, so none of it may start a line or move the cursor. */
 static void add_line(struct buffer *page, const char *label, const char *text)
@@ -57,12 +55,6 @@ static void describe(struct buffer *page, const struct audit_report *report, con
     add_line(page, "  error   ", report->error);
 }
 
-/* Offloaded. */
-static int print(void *page, struct error *err)
-{
-    return command_print(page, err);
-}
-
 int audit_printer_add(struct audit_printer *printer, const struct audit_report *report, struct error *err)
 {
     AUTO_JSON json_t *object = audit_report_to_json(report);
@@ -80,10 +72,11 @@ int audit_printer_add(struct audit_printer *printer, const struct audit_report *
     } else {
         describe(&page, report, sound);
     }
-    return fiber_offload(print, &page, err);
+    return command_print_aside(&page, err);
 }
 
-int audit_printer_finish(const struct audit_printer *printer, struct error *err)
+int audit_printer_finish(const struct audit_printer *printer, const struct invocation *call,
+                         struct error *err)
 {
     AUTO_BUFFER struct buffer line = {0};
 
@@ -94,12 +87,5 @@ int audit_printer_finish(const struct audit_printer *printer, struct error *err)
         buffer_printf(&line, ", %" PRIu64 " not known", printer->unknown);
     if (printer->waived > 0)
         buffer_printf(&line, "; %" PRIu64 " waived", printer->waived);
-    if (printer->json) {
-        log_line("%s", line.data);
-    } else {
-        buffer_append_string(&line, "\n");
-        if (command_print(&line, err) < 0)
-            return -1;
-    }
-    return printer->flawed > 0 || printer->broken_off > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return audit_conclude(call, line.data, printer->flawed > 0 || printer->broken_off > 0, err);
 }

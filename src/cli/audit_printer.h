@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/report.h"
+#include "cli/command.h"
 
 /* Start one as `{.json = ...}`. */
 struct audit_printer {
@@ -16,4 +17,5 @@ struct audit_printer {
 /* Suspends the calling fiber, if there is one. */
 int audit_printer_add(struct audit_printer *printer, const struct audit_report *report, struct error *err);
 /* Prints the totals. Returns the exit status, or -1. */
-int audit_printer_finish(const struct audit_printer *printer, struct error *err);
+int audit_printer_finish(const struct audit_printer *printer, const struct invocation *call,
+                         struct error *err);

@@ -62,6 +62,8 @@ extern const struct command *const commands[];
 
 /* Writes a result to standard output. Blocks. */
 int command_print(const struct buffer *text, struct error *err);
+/* The same off the loop, for a fiber that has others beside it. */
+int command_print_aside(struct buffer *text, struct error *err);
 /* Opens the catalog, making the home folder if need be. */
 struct catalog *command_open_catalog(const struct invocation *call, struct error *err);
 

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/fiber.h"
 #include "base/file.h"
 #include "store/catalog.h"
 
@@ -50,6 +51,17 @@ int command_print(const struct buffer *text, struct error *err)
     if (write_all(STDOUT_FILENO, text->data, text->size) < 0)
         return error_errno(err, "cannot write to standard output");
     return 0;
+}
+
+/* Offloaded. */
+static int print(void *text, struct error *err)
+{
+    return command_print(text, err);
+}
+
+int command_print_aside(struct buffer *text, struct error *err)
+{
+    return fiber_offload(print, text, err);
 }
 
 struct catalog *command_open_catalog(const struct invocation *call, struct error *err)

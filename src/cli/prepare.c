@@ -71,12 +71,6 @@ static void describe_as_json(struct buffer *line, const struct delivery *deliver
     buffer_append_string(line, "\n");
 }
 
-/* Offloaded. */
-static int print(void *line, struct error *err)
-{
-    return command_print(line, err);
-}
-
 static int report(struct preparation *preparation, const struct delivery *delivery, struct error *err)
 {
     const struct task_images *images = delivery->images;
@@ -85,7 +79,7 @@ static int report(struct preparation *preparation, const struct delivery *delive
 
     if (preparation->call->json)
         describe_as_json(&line, delivery);
-    if (line.size > 0 && fiber_offload(print, &line, err) < 0)
+    if (line.size > 0 && command_print_aside(&line, err) < 0)
         return -1;
     preparation->ready += !delivery->failure;
     if (!delivery->is_first)

@@ -165,12 +165,6 @@ static void write_move(struct buffer *page, const json_t *before, const json_t *
     }
 }
 
-/* Offloaded. */
-static int print(void *page, struct error *err)
-{
-    return command_print(page, err);
-}
-
 static int report(void *context, json_t *before, json_t *after, struct error *err)
 {
     struct session *session = context;
@@ -188,7 +182,7 @@ static int report(void *context, json_t *before, json_t *after, struct error *er
     } else if (strcmp(change, "same") != 0 && (is_scored(before) || !has_status(after, STATUS_UNSCORED))) {
         write_move(&page, before, after, scores);
     }
-    return page.size > 0 ? fiber_offload(print, &page, err) : 0;
+    return page.size > 0 ? command_print_aside(&page, err) : 0;
 }
 
 static void write_summary(struct buffer *page, const struct regrade *regrade, const struct tally *tally)

@@ -101,6 +101,18 @@ json_t *trajectory_answer(const struct trajectory *trajectory)
     return NULL;
 }
 
+json_t *trajectory_steps(const struct trajectory *trajectory)
+{
+    json_t *steps = json_object();
+
+    for (const struct event *event = trajectory->events; event < trajectory->events + trajectory->count;
+         event++) {
+        if (event->kind == EVENT_STEP)
+            json_object_set(steps, json_member_string(event->data, "id"), event->data);
+    }
+    return steps;
+}
+
 void trajectory_free(struct trajectory *trajectory)
 {
     for (size_t i = 0; i < trajectory->count; i++) {

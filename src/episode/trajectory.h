@@ -85,4 +85,6 @@ void trajectory_close_part(const struct trajectory *part, json_t *places);
 /* The text of the last message of the run's agent, or of a part's new ones. Borrowed, or NULL if it sent
  * none. */
 json_t *trajectory_answer(const struct trajectory *trajectory);
+/* A new object with the last record of each step, by its id. */
+json_t *trajectory_steps(const struct trajectory *trajectory);
 void trajectory_free(struct trajectory *trajectory);

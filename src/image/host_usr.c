@@ -13,6 +13,7 @@
 #include <sys/xattr.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define MOUNT_TABLE_LIMIT (64 * MIB)
@@ -40,17 +41,10 @@ static const char *const mirrored_folders[] = {
     "/usr/lib/python3/dist-packages",
 };
 
-static bool is_within(const char *path, const char *folder)
-{
-    size_t length = strlen(folder);
-
-    return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
-}
-
 static bool is_covered(const char *path, const struct string_list *hidden)
 {
     for (size_t i = 0; i < hidden->count; i++) {
-        if (is_within(path, hidden->items[i]))
+        if (path_is_beneath(path, hidden->items[i]))
             return true;
     }
     return false;
@@ -85,7 +79,7 @@ static int consider(const char *path, bool asked, struct string_list *found, str
 {
     AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
 
-    if (!real || !is_within(real, "/usr"))
+    if (!real || !path_is_beneath(real, "/usr"))
         return 0;
     if (!is_vital(real))
         string_list_add(found, real);
@@ -146,7 +140,7 @@ bool host_usr_can_be_layer(const struct settings *settings)
     struct error ignored;
 
     /* Layers may not overlap. */
-    if (!scratch || is_within(scratch, "/usr"))
+    if (!scratch || path_is_beneath(scratch, "/usr"))
         return false;
     /* A layer shows nothing that is mounted beneath it, such as a container's GPU drivers. */
     if (read_file(AT_FDCWD, "/proc/self/mounts", MOUNT_TABLE_LIMIT, &mounts, &ignored) < 0)
@@ -190,7 +184,7 @@ static int mirror_matches(const struct skeleton *skeleton, const char *pattern,
     for (size_t i = 0; i < matches.gl_pathc && i < MIRRORS_PER_PATTERN; i++) {
         AUTO_FREE char *real = realpath(matches.gl_pathv[i], NULL);
 
-        if (real && is_within(real, "/usr") && !is_covered(real, hidden) && lstat(real, &status) == 0 &&
+        if (real && path_is_beneath(real, "/usr") && !is_covered(real, hidden) && lstat(real, &status) == 0 &&
             S_ISDIR(status.st_mode) && mirror(skeleton, real, err) < 0)
             return -1;
     }

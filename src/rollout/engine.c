@@ -80,13 +80,7 @@ static int read_origins_steps(struct catalog *catalog, void *argument, struct er
 
     if (journal_read_episode(catalog, id, &episode, err) < 0)
         return 0;
-    origin->steps = json_object();
-    for (size_t i = 0; i < episode.trajectory.count; i++) {
-        const struct event *event = &episode.trajectory.events[i];
-
-        if (event->kind == EVENT_STEP)
-            json_object_set(origin->steps, json_member_string(event->data, "id"), event->data);
-    }
+    origin->steps = trajectory_steps(&episode.trajectory);
     return 0;
 }
 

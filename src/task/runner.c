@@ -10,8 +10,6 @@
 #include "task/schedule.h"
 #include "task/sidecars.h"
 
-#define PASSING_REWARD 1
-
 /* Whether the agent could have brought this failure about. A sandbox that simply died is the machine's doing.
  */
 static bool could_be_the_agents(struct play *play, const struct error *err)

@@ -7,6 +7,8 @@
 #include "task/stage.h"
 #include "task/watcher.h"
 
+#define PASSING_REWARD 1
+
 /* What episodes run with. All of it is borrowed. */
 struct runner {
     const struct settings *settings;

@@ -1,6 +1,7 @@
 """Runs `rollcage audit`, and the commands that it prints."""
 
 import shlex
+from pathlib import Path
 
 from support.program import json_lines
 
@@ -22,6 +23,14 @@ def ids(report):
 
 def notes(report):
     return "\n".join(note["detail"] for note in report["notes"])
+
+
+def only(*probes):
+    return ["-n", 1, *(word for probe in probes for word in ("--probe", probe))]
+
+
+def script_of(finding):
+    return json_lines(Path(finding["script"]).read_text())
 
 
 def replay(rollcage, finding, **options):

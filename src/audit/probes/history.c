@@ -4,6 +4,7 @@
 #include "audit/probes/probes.h"
 #include "audit/replay.h"
 #include "audit/script.h"
+#include "base/path.h"
 #include "base/shell_word.h"
 #include "base/text.h"
 

@@ -11,13 +11,6 @@ struct mounts {
     size_t count;
 };
 
-static bool is_within(const char *path, const char *folder)
-{
-    size_t length = strlen(folder);
-
-    return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
-}
-
 static bool holds_source(const struct placement *outer, const struct placement *inner)
 {
     if (!outer->source || !inner->source)
@@ -70,8 +63,8 @@ static bool nests_with_real(const struct service *service, const struct placemen
     for (size_t i = 0; i < service->placement_count; i++) {
         const struct placement *other = &service->placements[i];
 
-        if (other->volume &&
-            (is_within(other->target, placement->target) || is_within(placement->target, other->target)))
+        if (other->volume && (path_is_beneath(other->target, placement->target) ||
+                              path_is_beneath(placement->target, other->target)))
             return true;
     }
     return false;
@@ -94,11 +87,11 @@ static bool is_reserved(const char *target, bool is_main)
     static const char *const everywhere[] = {"/proc", "/sys", "/dev"};
 
     for (size_t i = 0; i < COUNT_OF(everywhere); i++) {
-        if (is_within(target, everywhere[i]))
+        if (path_is_beneath(target, everywhere[i]))
             return true;
     }
-    return is_main && (strcmp(target, "/logs") == 0 || is_within(target, "/logs/verifier") ||
-                       is_within(target, "/tests"));
+    return is_main && (strcmp(target, "/logs") == 0 || path_is_beneath(target, "/logs/verifier") ||
+                       path_is_beneath(target, "/tests"));
 }
 
 static int check_targets(struct compose *compose, const struct compose_service *own, struct error *err)
