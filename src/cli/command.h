@@ -76,6 +76,7 @@ extern const struct command show_command;
 extern const struct command runs_command;
 extern const struct command review_command;
 extern const struct command compare_command;
+extern const struct command export_atif_command;
 extern const struct command versions_command;
 extern const struct command save_command;
 extern const struct command call_command;

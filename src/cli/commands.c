@@ -15,6 +15,7 @@ const struct command *const commands[] = {
     &runs_command,
     &review_command,
     &compare_command,
+    &export_atif_command,
     &versions_command,
     &save_command,
     /* Worlds. */
