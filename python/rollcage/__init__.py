@@ -6,14 +6,17 @@ with rollcage.Sandbox() as box:
 """
 
 from ._blocking import Client, Command, Files, Forks, OutputStream, Sandbox, Stream
+from ._blocking_runs import Episode, Run
 from ._client import AsyncClient
 from ._commands import AsyncCommand, AsyncOutputStream
+from ._episodes import AsyncEpisode
 from ._errors import (
     BadRequestError,
     CommandError,
     ConflictError,
     ConnectionFailedError,
     DiskFullError,
+    EpisodeError,
     Error,
     NoSuchSandboxError,
     NotFoundError,
@@ -69,6 +72,8 @@ from ._results import (
     ShellResult,
     Usage,
 )
+from ._run_results import Group, Member, Outcome, RunInfo, Sample, Step, TaskInfo, ToolResult
+from ._runs import AsyncRun
 from ._sandbox import AsyncForks, AsyncSandbox
 from ._streams import AsyncStream
 from ._worlds import World
@@ -77,9 +82,11 @@ __all__ = [
     "AsyncClient",
     "AsyncCommand",
     "AsyncConnection",
+    "AsyncEpisode",
     "AsyncFiles",
     "AsyncForks",
     "AsyncOutputStream",
+    "AsyncRun",
     "AsyncSandbox",
     "AsyncStream",
     "BadRequestError",
@@ -97,22 +104,30 @@ __all__ = [
     "DiskFullError",
     "Download",
     "Ending",
+    "Episode",
+    "EpisodeError",
     "Error",
     "Field",
     "FileInfo",
     "Files",
     "Forks",
+    "Group",
     "Keep",
     "Kept",
+    "Member",
     "Network",
     "NoSuchSandboxError",
     "NotFoundError",
+    "Outcome",
     "Output",
     "OutputStream",
     "PermissionDeniedError",
     "Port",
     "Result",
     "Row",
+    "Run",
+    "RunInfo",
+    "Sample",
     "Sandbox",
     "SandboxInfo",
     "SandboxLostError",
@@ -121,13 +136,16 @@ __all__ = [
     "ShellResult",
     "SqlError",
     "StartOptions",
+    "Step",
     "Stream",
     "Task",
+    "TaskInfo",
     "Terminal",
     "Terms",
     "TimedOutError",
     "TooLargeError",
     "ToolError",
+    "ToolResult",
     "UnauthorizedError",
     "UnavailableError",
     "UnreachableError",

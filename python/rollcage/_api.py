@@ -32,6 +32,8 @@ class Request:
     """A raw body, or what makes one anew for each try."""
     may_repeat: bool = True
     """False if half of it may have had an effect that a second try would repeat."""
+    is_idempotent: bool = False
+    """It needs no key to be repeated, even to a server that has restarted, which it then waits for."""
 
     def target(self) -> str:
         if not self.query:
@@ -69,8 +71,9 @@ class _Source(Iterator[bytes]):
 class _Patience:
     """How long to wait before each further try, or None to give up. The clock starts at the first failure."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, *, outlasts_restarts: bool) -> None:
         self._seconds = seconds
+        self._outlasts_restarts = outlasts_restarts
         self._deadline: float | None = None
         self._breaks = 0
 
@@ -82,8 +85,8 @@ class _Patience:
 
     def after_break(self) -> float | None:
         self._breaks += 1
-        pause = _FIRST_PAUSE_SECONDS * 2 ** (self._breaks - 1)
-        return self._allow(pause) if self._breaks <= _MOST_RECONNECTIONS else None
+        pause = _FIRST_PAUSE_SECONDS * 2 ** (min(self._breaks, _MOST_RECONNECTIONS) - 1)
+        return self._allow(pause) if self._outlasts_restarts or self._breaks <= _MOST_RECONNECTIONS else None
 
     def after_refusal(self, retry_after: str) -> float | None:
         return self._allow(max(int(retry_after), _FIRST_PAUSE_SECONDS) if retry_after.isdecimal() else 1)
@@ -154,10 +157,11 @@ class Api:
             members = {name: value for name, value in request.body.items() if value is not None}
             content = json.dumps(members, allow_nan=False).encode()
         # A call with a key goes on when its caller leaves, so none is sent where it could not help.
-        if request.method != "GET" and request.may_repeat and not endpoint.is_private:
+        needs_key = request.method != "GET" and request.may_repeat and not request.is_idempotent
+        if needs_key and not endpoint.is_private:
             headers["Idempotency-Key"] = os.urandom(16).hex()
 
-        patience = _Patience(self.retry_seconds)
+        patience = _Patience(self.retry_seconds, outlasts_restarts=request.is_idempotent)
         while True:
             body: Body = _Source(content()) if callable(content) else content
             answer = None
@@ -169,7 +173,9 @@ class Api:
                     return received
                 error = error_from_answer(answer.status, await answer.read_all())
                 # What the server cancelled may have half run.
-                is_passing = answer.status in (429, 503) and error.code != "cancelled"
+                is_passing = answer.status in (429, 503) and (
+                    request.is_idempotent or error.code != "cancelled"
+                )
                 pause = patience.after_refusal(answer.headers.get("Retry-After", "")) if is_passing else None
                 if pause is None:
                     raise error

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._results import Ending
+    from ._run_results import Outcome
 
 
 class Error(Exception):
@@ -30,7 +31,7 @@ class PermissionDeniedError(Error):
 
 
 class NotFoundError(Error):
-    """There is no such file, program, command, image or checkpoint."""
+    """There is no such file, program, command, image, checkpoint, run, task or episode."""
 
 
 class NoSuchSandboxError(Error):
@@ -94,6 +95,17 @@ class CommandError(Error):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.result)
+
+
+class EpisodeError(Error):
+    """An episode has no reward, since the task, a model or the machine failed. Never score it as 0."""
+
+    def __init__(self, message: str, outcome: Outcome) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.outcome)
 
 
 _BY_CODE: dict[str, type[Error]] = {
