@@ -31,12 +31,16 @@ def interpreter():
     return fetched("python", CONDA_PYTHON, install) / "env/bin/python3"
 
 
+def install_pins(python, pins):
+    options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", "--root-user-action=ignore"]
+    subprocess.run([python, "-m", "pip", "install", *options, "--requirement", pins], check=True)
+
+
 def python_with(pins):
     """The interpreter of a virtual environment that has exactly the packages of a requirements file."""
 
     def install(folder):
         subprocess.run([interpreter(), "-m", "venv", folder], check=True)
-        options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", "--requirement", pins]
-        subprocess.run([folder / "bin/python", "-m", "pip", "install", *options], check=True)
+        install_pins(folder / "bin/python", pins)
 
     return fetched(pins.parent.name, (pins.read_text(), str(interpreter())), install) / "bin/python"
