@@ -23,6 +23,7 @@ struct agent_options {
     uint64_t top_k;
     uint64_t max_output_tokens; /* Per reply. */
     bool send_seed;
+    bool tokens; /* Keep the ids and log-probabilities that the server reports. */
 
     /* Budgets for an episode. */
     uint64_t max_turns;

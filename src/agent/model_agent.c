@@ -76,8 +76,7 @@ static int act_on(const struct loop *loop, struct model_reply *reply, struct err
     const struct tool_call *calls = reply->message.calls;
     size_t call_count = reply->message.call_count;
 
-    trajectory_add(&episode->trajectory, EVENT_MESSAGE, ROLE_AGENT,
-                   reply_describe(reply, loop->agent->name, &loop->agent->budget, episode));
+    record_model_reply(episode, reply_describe(reply, loop->agent->name, &loop->agent->budget, episode));
     conversation_add(loop->conversation, &reply->message);
     if (call_count > 0)
         return answer_calls(loop, calls, call_count, err);

@@ -1,5 +1,6 @@
 #include "agent/replies.h"
 
+#include "episode/token_record.h"
 #include "model/wire.h"
 
 void record_note(struct episode *episode, const char *subject, const char *detail)
@@ -36,7 +37,18 @@ json_t *reply_describe(const struct model_reply *reply, const char *model, const
 
     json_object_set_new(data, "model", json_from_text(model));
     json_object_set_new(data, "usage", budget_charge(budget, &reply->tokens, episode));
+    if (reply->report.state != TOKENS_NOT_ASKED && !episode->trajectory.is_supporting)
+        json_object_set_new(data, "tokens", token_record_new(&reply->report, &episode->trajectory));
     return data;
+}
+
+void record_model_reply(struct episode *episode, json_t *data)
+{
+    struct trajectory *trajectory = &episode->trajectory;
+
+    if (token_record_breaks_segment(data, trajectory, (int64_t)trajectory->count - 1, trajectory->segment))
+        trajectory->segment++;
+    trajectory_add(trajectory, EVENT_MESSAGE, ROLE_AGENT, data);
 }
 
 void note_retries(struct episode *episode, const struct model_reply *reply)

@@ -5,9 +5,11 @@
 
 /* The data of a message event. */
 json_t *message_describe(const struct message *message);
-/* The same with the model's name and its usage, which this charges to the episode. */
+/* The same with the model's name, any tokens, and its usage, which this charges to the episode. */
 json_t *reply_describe(const struct model_reply *reply, const char *model, const struct budget *budget,
                        struct episode *episode);
+/* Adds such an event after the last, in a new segment if its tokens call for one. Takes over `data`. */
+void record_model_reply(struct episode *episode, json_t *data);
 
 /* Adds the note "SUBJECT: DETAIL". */
 void record_note(struct episode *episode, const char *subject, const char *detail);

@@ -13,6 +13,7 @@ struct model *run_model_open(const char *name, const struct agent_options *optio
         .top_k = options->top_k,
         .max_output_tokens = options->max_output_tokens,
         .send_seed = options->send_seed,
+        .tokens = options->tokens,
         .max_retries = options->max_retries,
         .request_timeout = options->request_timeout,
     };

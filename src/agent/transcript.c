@@ -2,10 +2,9 @@
 
 #include "agent/replies.h"
 #include "base/text.h"
+#include "episode/token_record.h"
 #include "model/proxy/pieces.h"
 #include "model/wire.h"
-
-#define BASE64_MARK ";base64,"
 
 /* Where the next message of a context goes. */
 struct place {
@@ -18,11 +17,6 @@ static void hash_member(struct hash *hash, const json_t *object, const char *key
     const char *text = json_member_string(object, key);
 
     hash_add_string(hash, text ? text : "");
-}
-
-static const char *image_url_of(const json_t *part)
-{
-    return json_member_string(json_object_get(part, "image_url"), "url");
 }
 
 /* Clients trim a reply, drop its reasoning and fill in its calls' arguments, and still mean the same one. */
@@ -45,8 +39,8 @@ static void make_key(const char *before, const json_t *message, char key[HASH_SI
     hash_add_string(hash, trimmed);
     hash_add(hash, buffer_string(&text) + first_nul, text.size - first_nul);
     json_array_foreach (content, index, item) {
-        if (image_url_of(item))
-            hash_add_string(hash, image_url_of(item));
+        if (part_image_url(item))
+            hash_add_string(hash, part_image_url(item));
     }
     json_array_foreach (json_object_get(message, "tool_calls"), index, item) {
         hash_member(hash, item, "id");
@@ -101,25 +95,6 @@ struct transcript transcript_new(const struct assignment *assignment, json_t *me
                                object_in(memory, "results")};
 }
 
-static json_t *describe_images(const json_t *content)
-{
-    AUTO_JSON json_t *images = json_array();
-    size_t index;
-    json_t *part;
-
-    json_array_foreach (content, index, part) {
-        const char *url = image_url_of(part);
-        const char *mark = url && starts_with(url, "data:") ? strstr(url, BASE64_MARK) : NULL;
-
-        if (!mark)
-            continue;
-        url += strlen("data:");
-        json_array_append_new(images, json_pack("{s:s%, s:s}", "mime_type", url, (size_t)(mark - url),
-                                                "base64", mark + strlen(BASE64_MARK)));
-    }
-    return json_array_size(images) > 0 ? take_pointer(&images) : NULL;
-}
-
 static json_t *describe(const json_t *source)
 {
     AUTO_CONVERSATION struct conversation conversation = {0};
@@ -140,7 +115,7 @@ static json_t *describe(const json_t *source)
 
     json_t *data = message_describe(&message);
 
-    json_object_set_new(data, "images", describe_images(json_object_get(source, "content")));
+    json_object_set_new(data, "images", content_images(json_object_get(source, "content")));
     return data;
 }
 
@@ -271,6 +246,7 @@ static struct place find_place(struct transcript *transcript, const struct conte
 void transcript_add(struct transcript *transcript, const struct context *context, const json_t *quoted,
                     json_t *data)
 {
+    struct trajectory *trajectory = &transcript->episode->trajectory;
     size_t known;
     struct place place = find_place(transcript, context, &known);
     char key[HASH_SIZE];
@@ -280,6 +256,8 @@ void transcript_add(struct transcript *transcript, const struct context *context
     transcript_finish(transcript);
     add_messages(transcript, &place, context, known);
     if (data) {
+        if (token_record_breaks_segment(data, trajectory, place.parent, place.segment))
+            place.segment = start_segment(trajectory);
         make_key(last_key(context), quoted, key);
         add_event(transcript, &place, key, ROLE_AGENT, data);
     }

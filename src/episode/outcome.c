@@ -143,6 +143,10 @@ json_t *outcome_to_json(const struct outcome *outcome)
     put(object, "connections_refused", json_integer((json_int_t)outcome->connections_refused));
     put(object, "connections_failed", json_integer((json_int_t)outcome->connections_failed));
     put(object, "usage", usage_to_json(&outcome->usage));
+    if (outcome->has_tokens) {
+        put(object, "trainable", json_boolean(!outcome->untrainable));
+        put(object, "untrainable", json_from_text(outcome->untrainable));
+    }
     put(object, "started", json_from_text(started));
     put(object, "seconds", json_real(round(outcome->seconds * 1e6) / 1e6));
     return object;
@@ -225,6 +229,8 @@ int outcome_parse(struct outcome *outcome, const char *text, struct error *err)
         .connections_refused = get_count(object, "connections_refused"),
         .connections_failed = get_count(object, "connections_failed"),
         .usage = usage_from_json(json_object_get(object, "usage")),
+        .has_tokens = json_object_get(object, "trainable") != NULL,
+        .untrainable = copy_string(json_member_string(object, "untrainable")),
         .started = clock_parse(json_member_string(object, "started")),
         .seconds = json_number_value(json_object_get(object, "seconds")),
     };
@@ -250,6 +256,7 @@ void outcome_free(struct outcome *outcome)
     free(outcome->regraded);
     string_list_free(&outcome->substitutions);
     free(outcome->error);
+    free(outcome->untrainable);
     json_decref(outcome->rewards);
     string_list_free(&outcome->replaced);
     string_list_free(&outcome->warnings);

@@ -81,6 +81,9 @@ struct outcome {
     uint64_t connections_refused; /* Look-ups count too. */
     uint64_t connections_failed;
 
+    bool has_tokens;   /* Its run has --tokens. */
+    char *untrainable; /* Then, why it must not be trained on; or NULL. */
+
     struct usage usage;
     int64_t started; /* clock_wall(). */
     double seconds;

@@ -4,6 +4,7 @@
  * The members of `data` by kind, where ? marks an optional one:
  *   message      text, reasoning?, tool_calls? [{id, name, arguments, raw_arguments?}], model?,
  *                usage? {input_tokens, cached_tokens, output_tokens, cost}, images? (as below),
+ *                tokens? (token_record.h),
  *                copied? (an agent in a sandbox sent it as history; a tool_result can have it too)
  *   tool_result  call_id, name, text (what the agent is shown), is_error, exit_status?, timed_out?,
  * restarted?, size? (of the whole output), raw_base64? (the kept bytes, when they are not plain UTF-8 text),

@@ -39,6 +39,8 @@ static const struct model_api *guess_api(const struct model_options *options)
     bool for_openai = is_set(openai_api.url_variable) || find_key(&openai_api);
     bool for_anthropic = is_set(anthropic_api.url_variable) || find_key(&anthropic_api);
 
+    if (options->tokens)
+        return &openai_api;
     if (for_anthropic && !for_openai)
         return &anthropic_api;
     /* A gateway, which serves any maker's models. */

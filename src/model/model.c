@@ -130,6 +130,10 @@ static int decode_reply(struct attempt *attempt, struct error *err)
     if (!body || attempt->model->endpoint.api->decode(body, attempt->conversation, reply, err) < 0)
         return -1;
     reply->message.kind = MESSAGE_MODEL;
+    if (attempt->model->options.tokens) {
+        token_report_read(&reply->report, body, attempt->conversation);
+        token_report_withhold(reply->body, attempt->conversation->relayed);
+    }
     if (reply->tokens.input == 0 && reply->tokens.output == 0) {
         AUTO_FREE char *written = json_to_string(reply->message.echo);
 
@@ -352,6 +356,7 @@ int model_ask(struct model *model, struct conversation *conversation, deadline_t
 void model_reply_free(struct model_reply *reply)
 {
     message_free(&reply->message);
+    token_report_free(&reply->report);
     free(reply->refusal);
     forget_response(reply);
     string_list_free(&reply->failures);

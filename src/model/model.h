@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/settings.h"
 #include "model/conversation.h"
+#include "model/token_report.h"
 
 /* Strings are borrowed while the model is open. A NULL string, a NAN or a count of 0 means not given. */
 struct model_options {
@@ -16,6 +17,7 @@ struct model_options {
     uint64_t top_k;
     uint64_t max_output_tokens;
     bool send_seed;
+    bool tokens; /* Ask for ids and log-probabilities. */
     double max_retries;
     double request_timeout;
 
@@ -43,6 +45,7 @@ struct model_reply {
     enum reply_end end;
     struct message message;
     struct token_counts tokens;
+    struct token_report report;
     char *refusal; /* With REPLY_NO_ROOM, the server's words. */
 
     /* Of the last response, whether or not it held a reply. */

@@ -1,5 +1,6 @@
 /* OpenAI's Chat Completions, as most inference servers and gateways speak it. */
 #include "model/api.h"
+#include "model/proxy/pieces.h"
 #include "model/wire.h"
 
 static json_t *encode_message(const struct message *message)
@@ -18,20 +19,13 @@ static json_t *encode_message(const struct message *message)
 
 static void add_images(json_t *parts, const struct message *message)
 {
-    size_t index;
-    json_t *image;
-
     if (message->images && message->kind == MESSAGE_USER)
         json_array_append_new(parts,
                               json_pack("{s:s, s:o}", "type", "text", "text", wire_string(&message->text)));
     else if (message->images)
         json_array_append_new(parts, json_pack("{s:s, s:s++}", "type", "text", "text", "From the call ",
                                                message->call_id, ":"));
-    json_array_foreach (message->images, index, image) {
-        json_array_append_new(parts, json_pack("{s:s, s:{s:s+++}}", "type", "image_url", "image_url", "url",
-                                               "data:", json_member_string(image, "mime_type"), ";base64,",
-                                               json_member_string(image, "base64")));
-    }
+    parts_add_images(parts, message->images);
 }
 
 /* A tool's message takes only text, so images follow the last result of a reply, as the user's. */

@@ -34,6 +34,12 @@ static int check_sampling(const struct model_api *api, const struct model_option
         return error_set(err, ERROR_INPUT, "--top-k and --max-output-tokens must be at most %d", INT32_MAX);
     if (options->send_seed && !api->takes_seed)
         return error_set(err, ERROR_INPUT, "--send-seed: the %s API takes no seed", api->name);
+    if (options->tokens && api != &openai_api)
+        return error_set(
+            err, ERROR_INPUT,
+            "--tokens: servers give no token ids in the %s API; use --api openai, into which the "
+            "requests of every agent are translated",
+            api->name);
     return 0;
 }
 
@@ -44,6 +50,7 @@ int request_form_init(struct request_form *form, const struct model_api *api,
         return -1;
     form->api = api;
     form->send_seed = options->send_seed;
+    form->tokens = options->tokens;
     form->members = json_pack("{s:o}", "model", json_from_text(options->name));
     if (options->max_output_tokens)
         json_object_set_new(form->members, api->limit_name,
@@ -108,5 +115,7 @@ void request_write(const struct request_form *form, const struct conversation *c
         else
             json_object_set(body, key, value);
     }
+    if (form->tokens)
+        token_report_ask(body);
     json_write(text, body);
 }

@@ -9,6 +9,7 @@ struct request_form {
     json_t *members; /* The model's name and the sampling options that the user gave. */
     json_t *extra;   /* From --extra-body, or NULL. */
     bool send_seed;
+    bool tokens;
 };
 
 /* Checks the options that shape a request. The caller frees the zeroed `form` either way. */

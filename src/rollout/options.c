@@ -61,6 +61,8 @@ const struct parameter run_parameters[] = {
      .help = "The most tokens in one reply."},
     {FLAG("send-seed", SWITCH, agent.send_seed, NULL),
      .help = "Seed the model server from the episode's seed."},
+    {FLAG("tokens", SWITCH, agent.tokens, NULL),
+     .help = "Keep the token ids and log-probabilities that vLLM or SGLang reports, for training."},
     {FLAG("max-turns", COUNT, agent.max_turns, "N"), .least = 1, .help = "An episode's budget of turns."},
     {FLAG("max-tokens", COUNT, agent.max_tokens, "N"), .least = 1, .help = "An episode's budget of tokens."},
     {FLAG("max-cost", NUMBER, agent.max_cost, "DOLLARS"),

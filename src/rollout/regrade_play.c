@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/fiber.h"
+#include "episode/samples.h"
 #include "rollout/recorder.h"
 #include "rollout/supply.h"
 
@@ -148,6 +149,8 @@ static int regrade_one(struct regrading *regrading, const char *id, const struct
         grade(&dossier, delivery, &entry.episode);
     else
         runner_refuse("its task is no longer among the targets", &entry.episode);
+    if (dossier.played.outcome.has_tokens)
+        episode_settle_trainable(&entry.episode);
     outcome->started = dossier.played.outcome.started;
     outcome->seconds = dossier.played.outcome.seconds;
     json_object_set(regrading->befores, outcome->episode, dossier.before);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/fiber.h"
+#include "episode/samples.h"
 #include "rollout/recorder.h"
 #include "rollout/supply.h"
 
@@ -56,6 +57,8 @@ static void play_ticket(struct scheduler *scheduler, struct delivery *delivery)
     else
         runner_play(&runner, task, delivery->images, &entry.episode);
     supply_return(scheduler->supply, delivery);
+    if (schedule->options->agent.tokens)
+        episode_settle_trainable(&entry.episode);
 
     schedule->progress->ended++;
     schedule->progress->by_status[outcome->status]++;

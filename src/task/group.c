@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "base/fiber.h"
+#include "episode/token_record.h"
 #include "task/schedule.h"
 #include "task/steps/sandbox.h"
 
@@ -145,6 +146,7 @@ static int run_shared_steps(struct group *group, const struct play *play, struct
 
     int result = schedule_run(&shared, err) < 0 ? -1 : keep_remnants(group, &shared, err);
 
+    token_records_inherit(&group->record.trajectory);
     /* What they spent was spent once. */
     if (!play->without_agent)
         payer->usage = outcome->usage;

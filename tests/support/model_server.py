@@ -27,6 +27,8 @@ class Reply:
     reasoning: str = ""
     cut: bool = False
     tokens: tuple[int, int, int] | None = (100, 20, 10)  # Input, the cached part of that, and output.
+    pieces: list[str] | None = None  # With a server's `tokens`: how a part of the text was sampled.
+    aborted: bool = False  # In Chat Completions, as when the server's weights are updated.
 
 
 @dataclass
@@ -44,6 +46,9 @@ class Request:
     headers: dict[str, str]  # With names in lower case.
     body: dict
     port: int  # The client's, which tells connections apart.
+    ids: tuple[list[int], list[int]] | None = (
+        None  # With a server's `tokens`: the prompt's, and those sampled.
+    )
 
 
 HANG = "keep the connection and never answer"
@@ -72,7 +77,7 @@ def chat_completion(reply, number):
         arguments = call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
         function = {"name": call.name, "arguments": arguments}
         message.setdefault("tool_calls", []).append({"id": name, "type": "function", "function": function})
-    end = "length" if reply.cut else "tool_calls" if reply.calls else "stop"
+    end = "abort" if reply.aborted else "length" if reply.cut else "tool_calls" if reply.calls else "stop"
     body = {"object": "chat.completion", "choices": [{"index": 0, "message": message, "finish_reason": end}]}
     if reply.tokens:
         given, cached, output = reply.tokens
@@ -150,7 +155,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        number, step = self.server.next_step(Request(self.path, headers, body, self.client_address[1]))
+        request = Request(self.path, headers, body, self.client_address[1])
+        number, step = self.server.next_step(request)
         if step is HANG:
             self.server.closing.wait()
         if step in (HANG, DROP):
@@ -158,7 +164,10 @@ class Handler(BaseHTTPRequestHandler):
             return
         if isinstance(step, Reply):
             render = FORMATS.get(urlsplit(self.path).path)
-            step = Response(200, render(step, number)) if render else failure(404, "no such path")
+            reply = step
+            step = Response(200, render(reply, number)) if render else failure(404, "no such path")
+            if self.server.tokens and render is chat_completion:
+                request.ids = self.server.tokens.add(body, step.body, reply.pieces)
         self.respond(step)
 
     def respond(self, response):
@@ -185,6 +194,7 @@ class ModelServer(ThreadingHTTPServer):
         self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.origin}/v1"
         self.steps = [Reply("Done.")]
+        self.tokens = None  # A support.tokenizer.Tokens makes it report ids, as vLLM or SGLang does.
         self.requests = []
         self.lock = threading.Lock()
         self.asked = threading.Event()

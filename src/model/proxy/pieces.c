@@ -5,6 +5,7 @@
 #include "model/wire.h"
 
 #define SEAL_PREFIX "rollcage1:"
+#define BASE64_MARK ";base64,"
 
 static const char *const reasoning_keys[] = {"reasoning_content", "reasoning", "reasoning_details"};
 
@@ -30,6 +31,43 @@ void parts_add_note(json_t *parts, const char *format, ...)
 void parts_add_image(json_t *parts, json_t *url)
 {
     json_array_append_new(parts, json_pack("{s:s, s:{s:o}}", "type", "image_url", "image_url", "url", url));
+}
+
+void parts_add_images(json_t *parts, const json_t *images)
+{
+    size_t index;
+    json_t *image;
+
+    json_array_foreach (images, index, image) {
+        parts_add_image(parts, json_pack("s+++", "data:", json_member_string(image, "mime_type"), BASE64_MARK,
+                                         json_member_string(image, "base64")));
+    }
+}
+
+const char *part_image_url(const json_t *part)
+{
+    const json_t *place = json_object_get(part, "image_url");
+
+    return json_is_string(place) ? json_string_value(place) : json_member_string(place, "url");
+}
+
+json_t *content_images(const json_t *content)
+{
+    AUTO_JSON json_t *images = json_array();
+    size_t index;
+    json_t *part;
+
+    json_array_foreach (content, index, part) {
+        const char *url = part_image_url(part);
+        const char *mark = url && starts_with(url, "data:") ? strstr(url, BASE64_MARK) : NULL;
+
+        if (!mark)
+            continue;
+        url += strlen("data:");
+        json_array_append_new(images, json_pack("{s:s%, s:s}", "mime_type", url, (size_t)(mark - url),
+                                                "base64", mark + strlen(BASE64_MARK)));
+    }
+    return json_array_size(images) > 0 ? take_pointer(&images) : NULL;
 }
 
 void content_append_text(struct buffer *text, const json_t *content)

@@ -8,6 +8,12 @@ void parts_add_text(json_t *parts, json_t *text);
 PRINTF_LIKE(2) void parts_add_note(json_t *parts, const char *format, ...);
 /* Takes over `url`, a string. */
 void parts_add_image(json_t *parts, json_t *url);
+/* From an array of {mime_type, base64}, which may be NULL. */
+void parts_add_images(json_t *parts, const json_t *images);
+/* The URL of a part that is an image, or NULL. */
+const char *part_image_url(const json_t *part);
+/* The images that a content holds as data: a new array of {mime_type, base64}, or NULL for none. */
+json_t *content_images(const json_t *content);
 /* Appends the text of a content, which is a string or parts. A line break goes between two parts. */
 void content_append_text(struct buffer *text, const json_t *content);
 /* The parts as a content: one string if they are all text, which more servers take. */
