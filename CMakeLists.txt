@@ -46,6 +46,7 @@ embed_folder(engine python/rollcage/_program python_files)
 embed_folder(engine src/cli/new/templates template_files)
 embed_folder(engine src/agent/command/builtin agent_files)
 embed_file(engine math_script ${PROJECT_SOURCE_DIR}/src/grade/math/verify.py)
+embed_file(engine parquet_script ${PROJECT_SOURCE_DIR}/src/cli/export/parquet.py)
 embed_file(engine agentenv_caller ${PROJECT_SOURCE_DIR}/src/task/agentenv/caller.py)
 # Settings and tasks are small files, so the parser is built for a quick compile and a small program.
 set_source_files_properties(src/base/toml_parser.cpp PROPERTIES

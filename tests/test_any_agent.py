@@ -1,16 +1,19 @@
 """One task, unchanged, with each kind of agent. The agents are real, and the model is a script."""
 
+import dataclasses
 import json
 
 import pytest
 from support.a2a import sdk_agent, sdk_packages, write_boxed
-from support.agents import installing_environment, plan, shell, use
+from support.agents import installing_environment, plan, shell, tool_names, use
 from support.graphs import step, write_graph
 from support.images import write_busybox_root
 from support.model_server import HANG, KEY, Call, ModelServer, Reply, failure
 from support.program import PROJECT, Rollcage
+from support.samples import assert_exact, export
 from support.served import write_served
 from support.tasks import check, write_task
+from support.tokenizer import Tokens
 from support.world_tasks import BORROWED, Town
 
 pytestmark = pytest.mark.peers
@@ -55,7 +58,9 @@ def test_one_task_passes_unchanged(rollcage, model, errand, agent):
     if agent == "a2a-sdk":
         write_boxed("a2a", sdk_packages(), errand.parents[1] / "agents" / agent)
     model.script(plan(use("library_borrow", id=1), NOTE, answer="Borrowed."))
-    outcome = play(rollcage, model, errand, agent, "--input-price", "1", "--output-price", "10")
+    model.tokens = Tokens("sglang" if agent == "codex" else "vllm")
+    outcome = play(rollcage, model, errand, agent, "--input-price", "1", "--output-price", "10", "--tokens")
+    [row] = export(rollcage, outcome["episode"])
 
     assert (outcome["reward"], outcome["stop"]) == (1, "done")
     assert (outcome["usage"]["turns"], outcome["usage"]["input_tokens"]) == (3, 300)
@@ -65,6 +70,8 @@ def test_one_task_passes_unchanged(rollcage, model, errand, agent):
     }
     assert "Middlemarch" in rollcage.events(outcome, "tool_result")[0]["text"]
     assert rollcage.events(outcome, "message")[-1]["text"] == "Borrowed."
+    assert_exact(row["samples"], model.requests)
+    assert [len(sample["turns"]) for sample in row["samples"]] == [3]
 
 
 def test_the_same_task_passes_with_an_a2a_agent_that_runs_elsewhere(rollcage, model, errand, tmp_path):
@@ -128,6 +135,27 @@ def test_an_outage_is_no_reward(rollcage, model, errand, agent):
     outcome = play(rollcage, model, errand, agent, "--max-retries", "0", status=1)
 
     assert (outcome["status"], outcome["fault"], outcome["reward"]) == ("error", "model", None)
+
+
+def test_a_subagent_of_claude_code_has_a_sample_of_its_own(rollcage, model, tmp_path):
+    def delegate(request):
+        [name] = {"Agent", "Task"} & set(tool_names(request))
+        work = {"description": "Take a note", "prompt": "SUBTASK", "subagent_type": "general-purpose"}
+        return Call(name, work | {"run_in_background": False})
+
+    def reply(request):
+        is_subagent = "SUBTASK" in json.dumps([m for m in request.body["messages"] if m["role"] == "user"])
+        answer = plan(NOTE, answer="Noted.") if is_subagent else plan(delegate, shell("true"))
+        return dataclasses.replace(answer(request), reasoning="Hm.")
+
+    model.tokens = Tokens()
+    model.script(reply)
+    task = write_task(tmp_path / "task", test=check("grep -q Middlemarch /tmp/note.txt"))
+    [row] = export(rollcage, play(rollcage, model, task, "claude-code", "--tokens")["episode"])
+
+    assert_exact(row["samples"], model.requests)
+    assert (row["reward"], [len(sample["turns"]) for sample in row["samples"]]) == (1, [3, 2])
+    assert row["messages"][-1]["content"] == "Done."
 
 
 def test_the_official_sdks_speak_each_api_streamed_and_not(rollcage, model, tmp_path):

@@ -7,7 +7,9 @@ import pytest
 from support.model_server import Call, ModelServer, Reply
 from support.newer_python import python_with
 from support.program import BINARY, PROJECT
+from support.samples import chat, send, shows
 from support.tasks import PASS, check, write_files, write_task
+from support.tokenizer import Tokens
 from support.world_tasks import Town
 
 pytestmark = pytest.mark.peers
@@ -144,7 +146,9 @@ def test_harbors_reader_accepts_our_trajectories(rollcage, tmp_path):
             "--output-price",
             "2",
         ]
-        outcomes = rollcage.run(task, "--agent", "model:small", *flags)
+        model.tokens = Tokens()
+        outcomes = rollcage.run(task, "--agent", "model:small", *flags, "--tokens")
+        outcomes.append(send(rollcage, model, [chat(shows(1, 2))]))
     outcomes += rollcage.run("hello", "--agent", "oracle", "--agent", "nop")
     outcomes += rollcage.run("whist")
     paths = [tmp_path / f"{outcome['episode']}.json" for outcome in outcomes]
@@ -156,4 +160,5 @@ def test_harbors_reader_accepts_our_trajectories(rollcage, tmp_path):
     )
 
     said = subprocess.check_output([python, "-c", script, *paths], env=rollcage.env | QUIET, text=True)
-    assert said.splitlines() == ["True []"] * 4
+    assert said.splitlines() == ["True []"] * 5
+    assert all("completion_token_ids" in path.read_text() for path in paths[:2])

@@ -94,23 +94,51 @@ static pid_t start(const struct host_program *program, const int streams[3])
     return pid;
 }
 
+/* What the program is to read, or -1 with errno. For one that is fed, it sets the pipe's other end. */
+static int open_input(const struct host_program *program, int *feed)
+{
+    const struct buffer *given = program->input;
+    int ends[2];
+
+    if (program->feed) {
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return -1;
+        *feed = ends[1];
+        return ends[0];
+    }
+    AUTO_FD int input = memfd_create("input", MFD_CLOEXEC);
+
+    if (input >= 0 && given &&
+        (write_all(input, given->data, given->size) < 0 || lseek(input, 0, SEEK_SET) < 0))
+        return -1;
+    return take_fd(&input);
+}
+
 char *host_program_run(const struct host_program *program, struct error *err)
 {
     const char *name = program->words[0];
-    const struct buffer *given = program->input;
-    AUTO_FD int input = memfd_create("input", MFD_CLOEXEC);
+    AUTO_FD int feed = -1;
+    AUTO_FD int input = open_input(program, &feed);
     AUTO_FD int output = memfd_create("output", MFD_CLOEXEC);
     AUTO_FD int errors = memfd_create("errors", MFD_CLOEXEC);
-    bool is_ready =
-        input >= 0 && output >= 0 && errors >= 0 &&
-        (!given || (write_all(input, given->data, given->size) == 0 && lseek(input, 0, SEEK_SET) == 0));
-    pid_t pid = is_ready ? start(program, (const int[]){input, output, errors}) : -1;
+    const int streams[] = {input, program->output ? *program->output : output, errors};
+    pid_t pid = input >= 0 && output >= 0 && errors >= 0 ? start(program, streams) : -1;
     int status;
 
-    if (pid < 0 ? error_errno(err, "cannot start %s", name) : await_exit(pid, &status, err))
+    if (pid < 0) {
+        error_fill_errno(err, "cannot start %s", name);
+        return NULL;
+    }
+    close_fd(&input);
+
+    /* A program that fails breaks the pipe, and its own complaint then says more. */
+    bool is_fed = !program->feed || program->feed(program->feed_context, feed, err) == 0;
+
+    close_fd(&feed);
+    if (await_exit(pid, &status, err) < 0)
         return NULL;
     if (status == 0)
-        return read_back(output);
+        return is_fed ? read_back(output) : NULL;
 
     AUTO_FREE char *complaint = read_back(errors);
 

@@ -12,6 +12,11 @@ struct host_program {
     const char *const
         *variables;             /* NAME=VALUE each, in place of the user's. It ends with NULL, or is NULL. */
     const struct buffer *input; /* Or NULL. */
+
+    /* For more than fits in memory; each may be NULL. This one writes the input, to a pipe. */
+    int (*feed)(void *context, int fd, struct error *err);
+    void *feed_context;
+    const int *output; /* A descriptor that takes all of its output. */
 };
 
 /*

@@ -15,7 +15,9 @@ const struct command *const commands[] = {
     &runs_command,
     &review_command,
     &compare_command,
+    &export_jsonl_command,
     &export_atif_command,
+    &export_parquet_command,
     &versions_command,
     &save_command,
     /* Worlds. */

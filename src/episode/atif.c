@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "episode/token_record.h"
 #include "episode/trajectory_json.h"
 
 #define SCHEMA_VERSION "ATIF-v1.8"
@@ -71,44 +72,9 @@ static void add_agent_members(json_t *step, const json_t *data)
     json_object_set_new(step, "llm_call_count", json_integer(json_object_get(data, "model") != NULL));
 }
 
-/* Takes over `message`. Returns the step, borrowed. */
-static json_t *add_step(json_t *steps, int64_t time, const char *source, json_t *message)
-{
-    char timestamp[TIMESTAMP_SIZE];
-
-    clock_format(time, timestamp);
-
-    json_t *step = json_pack("{s:I, s:s, s:s, s:o}", "step_id", (json_int_t)json_array_size(steps) + 1,
-                             "timestamp", timestamp, "source", source, "message", message);
-
-    json_array_append_new(steps, step);
-    return step;
-}
-
-static void add_message(json_t *steps, const struct event *event)
-{
-    const char *source = event->role == ROLE_AGENT ? "agent" : event->role == ROLE_USER ? "user" : "system";
-    json_t *step = add_step(steps, event->time, source, string_member(event->data, "text"));
-
-    copy_member(step, "is_copied_context", event->data, "copied");
-    if (event->role == ROLE_AGENT)
-        add_agent_members(step, event->data);
-}
-
-static bool made_call(const json_t *step, const json_t *call_id)
-{
-    const json_t *calls = json_object_get(step, "tool_calls");
-
-    for (size_t i = 0; i < json_array_size(calls); i++) {
-        if (json_equal(json_object_get(json_array_get(calls, i), "tool_call_id"), call_id))
-            return true;
-    }
-    return false;
-}
-
 /*
  * An image's path must be a file that exists or a URL with "://", which rules out a data URL. So its bytes
- * stay in the result's "extra", and the path points there.
+ * stay in the step's or result's "extra", and the path points there.
  */
 static json_t *convert_content(const json_t *data)
 {
@@ -125,6 +91,69 @@ static json_t *convert_content(const json_t *data)
                                                json_sprintf("rollcage://extra/images/%zu", i)));
     }
     return parts;
+}
+
+/* Takes over `message`. Returns the step, borrowed. */
+static json_t *add_step(json_t *steps, int64_t time, const char *source, json_t *message)
+{
+    char timestamp[TIMESTAMP_SIZE];
+
+    clock_format(time, timestamp);
+
+    json_t *step = json_pack("{s:I, s:s, s:s, s:o}", "step_id", (json_int_t)json_array_size(steps) + 1,
+                             "timestamp", timestamp, "source", source, "message", message);
+
+    json_array_append_new(steps, step);
+    return step;
+}
+
+/* Returns the step, borrowed. */
+static json_t *add_message(json_t *steps, const struct event *event)
+{
+    const char *source = event->role == ROLE_AGENT ? "agent" : event->role == ROLE_USER ? "user" : "system";
+    json_t *step = add_step(steps, event->time, source, convert_content(event->data));
+    json_t *images = json_object_get(event->data, "images");
+
+    copy_member(step, "is_copied_context", event->data, "copied");
+    if (event->role == ROLE_AGENT)
+        add_agent_members(step, event->data);
+    if (json_array_size(images) > 0)
+        json_object_set_new(step, "extra", json_pack("{s:O}", "images", images));
+    return step;
+}
+
+static void add_tokens(json_t *step, const struct token_call *call, struct id_values *values)
+{
+    AUTO_FREE uint32_t *ids = token_call_ids(call);
+    AUTO_FREE double *logprobs = token_call_logprobs(call);
+    size_t sampled = call->count - call->prompt_count;
+    json_t *metrics = json_object_get(step, "metrics");
+
+    /* That is how ATIF says that a step is not to be trained on. */
+    if (call->is_inherited)
+        json_object_set_new(step, "is_copied_context", json_true());
+    if (!ids || !logprobs)
+        return;
+
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < sampled; i++)
+        json_array_append_new(list, json_real(logprobs[i]));
+    json_object_set_new(metrics, "prompt_token_ids", id_values_array(values, ids, call->prompt_count));
+    json_object_set_new(metrics, "completion_token_ids",
+                        id_values_array(values, ids + call->prompt_count, sampled));
+    json_object_set_new(metrics, "logprobs", list);
+}
+
+static bool made_call(const json_t *step, const json_t *call_id)
+{
+    const json_t *calls = json_object_get(step, "tool_calls");
+
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        if (json_equal(json_object_get(json_array_get(calls, i), "tool_call_id"), call_id))
+            return true;
+    }
+    return false;
 }
 
 /* A sub-agent's steps come between a call and its result. */
@@ -218,6 +247,9 @@ json_t *atif_from_episode(const struct episode *episode)
     json_t *steps = json_array();
     json_t *other_events = json_array();
     AUTO_JSON json_t *others = json_object();
+    AUTO_TOKEN_LOG struct token_log log = token_log_read(&episode->trajectory);
+    AUTO_ID_VALUES struct id_values values = {0};
+    size_t calls = 0;
 
     for (size_t id = 0; id < episode->trajectory.count; id++) {
         const struct event *event = &episode->trajectory.events[id];
@@ -226,12 +258,16 @@ json_t *atif_from_episode(const struct episode *episode)
             is_leads ? steps
                      : json_object_get(json_object_get(others, json_string_value(event->agent)), "steps");
 
-        if (event->kind == EVENT_MESSAGE)
-            add_message(own ? own : add_other(others, event, outcome->episode), event);
-        else if (event->kind == EVENT_TOOL_RESULT && json_array_size(own) > 0)
+        if (event->kind == EVENT_MESSAGE) {
+            json_t *step = add_message(own ? own : add_other(others, event, outcome->episode), event);
+
+            if (calls < log.count && log.calls[calls].event == id)
+                add_tokens(step, &log.calls[calls++], &values);
+        } else if (event->kind == EVENT_TOOL_RESULT && json_array_size(own) > 0) {
             add_result(find_caller(own, event), event);
-        else
+        } else {
             json_array_append_new(other_events, event_to_json(&episode->trajectory, id));
+        }
     }
     /* ATIF requires a step. */
     if (json_array_size(steps) == 0)

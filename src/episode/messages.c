@@ -5,9 +5,22 @@
 #include "model/proxy/pieces.h"
 #include "model/wire.h"
 
-static bool is_spoken(const struct event *event)
+static bool has_model(const struct trajectory *trajectory)
 {
-    return (event->kind == EVENT_MESSAGE || event->kind == EVENT_TOOL_RESULT) && !event->is_supporting;
+    for (size_t id = 0; id < trajectory->count; id++) {
+        if (!trajectory->events[id].is_supporting && json_object_get(trajectory->events[id].data, "model"))
+            return true;
+    }
+    return false;
+}
+
+/* What a program prints as its answer is no part of its model's conversation. */
+static bool is_spoken(const struct event *event, bool with_model)
+{
+    if (event->is_supporting || (event->kind != EVENT_MESSAGE && event->kind != EVENT_TOOL_RESULT))
+        return false;
+    return !with_model || event->role != ROLE_AGENT || json_object_get(event->data, "model") ||
+           json_object_get(event->data, "copied");
 }
 
 static int64_t parent_of(const struct trajectory *trajectory, int64_t id)
@@ -16,7 +29,7 @@ static int64_t parent_of(const struct trajectory *trajectory, int64_t id)
 }
 
 /* The last event of the conversation that has the most replies, or of the last such. Or -1. */
-static int64_t find_end(const struct trajectory *trajectory)
+static int64_t find_end(const struct trajectory *trajectory, bool with_model)
 {
     AUTO_FREE size_t *replies = allocate((trajectory->count + 1) * sizeof *replies);
     int64_t end = -1;
@@ -24,9 +37,10 @@ static int64_t find_end(const struct trajectory *trajectory)
     for (int64_t id = 0; id < (int64_t)trajectory->count; id++) {
         const struct event *event = &trajectory->events[id];
         int64_t parent = parent_of(trajectory, id);
+        bool counts = is_spoken(event, with_model);
 
-        replies[id] = (parent < 0 ? 0 : replies[parent]) + (is_spoken(event) && event->role == ROLE_AGENT);
-        if (is_spoken(event) && (end < 0 || replies[id] >= replies[end]))
+        replies[id] = (parent < 0 ? 0 : replies[parent]) + (counts && event->role == ROLE_AGENT);
+        if (counts && (end < 0 || replies[id] >= replies[end]))
             end = id;
     }
     return end;
@@ -74,10 +88,11 @@ static json_t *convert_event(const struct event *event)
 json_t *episode_messages(const struct episode *episode)
 {
     const struct trajectory *trajectory = &episode->trajectory;
+    bool with_model = has_model(trajectory);
     AUTO_JSON json_t *common = json_pack("{s:[]}", "messages");
 
-    for (int64_t id = find_end(trajectory); id >= 0; id = parent_of(trajectory, id)) {
-        if (is_spoken(&trajectory->events[id]))
+    for (int64_t id = find_end(trajectory, with_model); id >= 0; id = parent_of(trajectory, id)) {
+        if (is_spoken(&trajectory->events[id], with_model))
             json_array_insert_new(json_object_get(common, "messages"), 0,
                                   convert_event(&trajectory->events[id]));
     }

@@ -48,7 +48,7 @@ static int git(const struct checkout *checkout, const char *const *words, const 
         string_list_add(&more, *words);
 
     AUTO_FREE char *output =
-        host_program_run(&(struct host_program){start, &more, folder, variables, input}, err);
+        host_program_run(&(struct host_program){start, &more, folder, variables, .input = input}, err);
 
     return output ? 0 : -1;
 }
