@@ -15,7 +15,7 @@ struct agent {
 };
 
 static const struct agent_type *const types[] = {&oracle_agent,  &nop_agent, &script_agent, &model_agent,
-                                                 &command_agent, &a2a_agent, &human_agent};
+                                                 &command_agent, &a2a_agent, &human_agent, &step_agent};
 
 /* Finds the type that `name` spells, and what follows its colon. */
 static const struct agent_type *find_type(const char *name, const char **argument)
@@ -38,6 +38,8 @@ void agent_refuse_name(const char *name, struct error *err)
     AUTO_BUFFER struct buffer known = {0};
 
     for (size_t i = 0; i < COUNT_OF(types); i++) {
+        if (types[i] == &step_agent)
+            continue;
         buffer_printf(&known, "%s%s", i > 0 ? ", " : "", types[i]->name);
         if (types[i]->argument)
             buffer_printf(&known, ":%s", types[i]->argument);

@@ -35,6 +35,9 @@ struct agent_options {
     double max_retries;     /* Per model call; 0 is a value here. */
     double request_timeout; /* Seconds. */
 
+    bool is_cast;    /* It is not the run's agent. */
+    bool is_stepped; /* A caller is there to take the turns of the agent `step`. */
+
     const char *a2a_listen; /* HOST:PORT, where an A2A agent finds its tools. */
 };
 

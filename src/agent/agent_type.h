@@ -31,6 +31,7 @@ extern const struct agent_type oracle_agent;
 extern const struct agent_type nop_agent;
 extern const struct agent_type script_agent;
 extern const struct agent_type model_agent;
+extern const struct agent_type step_agent;
 extern const struct agent_type command_agent;
 extern const struct agent_type a2a_agent;
 extern const struct agent_type human_agent;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "agent/tool.h"
+#include "model/policy.h"
 
 static void list_peers(const struct assignment *assignment, struct buffer *doc)
 {
@@ -25,6 +26,8 @@ static int ask(struct toolbox *toolbox, const json_t *arguments, struct observat
 {
     const struct peers *peers = toolbox->assignment->peers;
     const char *id = json_member_string(arguments, "agent");
+    const struct lane *lane = toolbox->assignment->episode->lane;
+    int64_t waited = lane_waited(lane);
     AUTO_WORLD_REPLY struct reply reply = {0};
     AUTO_JSON json_t *answer = NULL;
     const char *message = tool_string(arguments, "message", err);
@@ -41,6 +44,8 @@ static int ask(struct toolbox *toolbox, const json_t *arguments, struct observat
     }
     if (peers->ask(peers->context, id, message, toolbox->deadline, &answer, err) < 0)
         return -1;
+    if (toolbox->deadline != NO_DEADLINE)
+        toolbox->deadline += lane_waited(lane) - waited;
     buffer_append(&reply.text, json_string_value(answer), json_string_length(answer));
     observe_reply(observation, &reply, toolbox->output_limit);
     if (reply.text.size == 0)

@@ -1,7 +1,11 @@
-/* The agent that asks a model, makes the tool calls in its reply, and asks again until a reply has none. */
+/*
+ * The agent that asks a model, makes the tool calls in its reply, and asks again until a reply has none. As
+ * `step`, it asks whoever holds the episode's reins.
+ */
 #include "agent/agent_type.h"
 #include "agent/budget.h"
 #include "agent/memory.h"
+#include "agent/reins.h"
 #include "agent/replies.h"
 #include "agent/run_model.h"
 #include "agent/tool.h"
@@ -12,7 +16,7 @@
 struct model_agent {
     const char *name;
     const char *system_prompt;
-    struct model *model;
+    struct model *model; /* NULL in `step`. */
     struct budget budget;
 };
 
@@ -31,10 +35,13 @@ static void *open_agent(const char *name, const struct agent_options *options,
 
     if (budget_init(&agent->budget, options, err) < 0)
         return NULL;
-    agent->model = run_model_open(name, options, settings, err);
-    if (!agent->model)
+    if (!name && !options->is_stepped) {
+        error_fill(err, ERROR_INPUT, "a trainer takes the turns of the agent step; use rollcage.Run in Python");
         return NULL;
-    agent->name = name;
+    }
+    if (name && !(agent->model = run_model_open(name, options, settings, err)))
+        return NULL;
+    agent->name = name ? name : STEP_AGENT_NAME;
     agent->system_prompt = options->system_prompt && *options->system_prompt ? options->system_prompt : NULL;
     return take_pointer(&agent);
 }
@@ -43,7 +50,8 @@ static void close_agent(void *state)
 {
     struct model_agent *agent = state;
 
-    model_close(agent->model);
+    if (agent->model)
+        model_close(agent->model);
     free(agent);
 }
 
@@ -91,7 +99,9 @@ static int take_turn(const struct loop *loop, struct error *err)
 {
     AUTO_REPLY struct model_reply reply = {0};
     deadline_t *deadline = &loop->toolbox->deadline;
-    int status = model_ask(loop->agent->model, loop->conversation, *deadline, &reply, err);
+    struct model *model = loop->agent->model;
+    int status = model ? model_ask(model, loop->conversation, *deadline, &reply, err)
+                       : reins_ask(loop->episode->reins, loop->conversation, &reply, err);
 
     note_retries(loop->episode, &reply);
     if (status < 0)
@@ -168,7 +178,8 @@ static int run(void *state, const struct settings *settings, const struct assign
     AUTO_FREE char *system_prompt = write_system_prompt(agent, assignment);
     AUTO_CONVERSATION struct conversation conversation = {
         .system_prompt = system_prompt,
-        .seed = episode->outcome.seed,
+        .seed = lane_seed(episode->lane, episode->outcome.seed),
+        .lane = episode->lane,
     };
     AUTO_JSON json_t *tools = json_incref(json_object_get(memory, "tools"));
     struct loop loop = {
@@ -197,4 +208,30 @@ const struct agent_type model_agent = {
     .open = open_agent,
     .close = close_agent,
     .run = run,
+};
+
+static int run_stepped(void *state, const struct settings *settings, const struct assignment *assignment,
+                       struct error *err)
+{
+    struct episode *episode = assignment->episode;
+
+    if (!episode->reins || assignment->is_asked || episode->trajectory.is_supporting)
+        return error_set(err, ERROR_INPUT,
+                         "the agent step cannot play a peer, a supporting part or one before a fork; "
+                         "give this part to another agent with --cast");
+    if (reins_hold(episode->reins, err) < 0)
+        return -1;
+
+    int result = run(state, settings, assignment, err);
+
+    episode->has_left = episode->reins->has_quit;
+    reins_release(episode->reins);
+    return result;
+}
+
+const struct agent_type step_agent = {
+    .name = STEP_AGENT_NAME,
+    .open = open_agent,
+    .close = close_agent,
+    .run = run_stepped,
 };

@@ -5,6 +5,7 @@
  */
 #include "agent/relay.h"
 
+#include <sys/param.h>
 #include <sys/queue.h>
 
 #include "agent/replies.h"
@@ -15,6 +16,7 @@
 
 #define MOST_AT_ONCE 16
 #define MOST_KEPT 32
+#define LOOK_SECONDS 0.1
 #define CONTROL_PROMPT "Reply with the word OK."
 
 struct relayed_call {
@@ -45,6 +47,7 @@ struct relay {
     json_t *memory;
     struct transcript transcript;
     deadline_t deadline;
+    int64_t waited_before; /* By the episode's lane. */
 
     TAILQ_HEAD(, relayed_call) calls; /* The newest is first. */
     size_t under_way;
@@ -71,13 +74,22 @@ struct relay *relay_open(const struct proxy_spec *spec)
     json_object_set(assignment->memory, "proxy", relay->memory);
     relay->transcript = transcript_new(assignment, relay->memory);
     relay->deadline = assignment->deadline;
+    relay->waited_before = lane_waited(relay->episode->lane);
     TAILQ_INIT(&relay->calls);
     return relay;
 }
 
 deadline_t relay_deadline(const struct relay *relay)
 {
-    return relay->deadline;
+    const struct lane *lane = relay->episode->lane;
+
+    if (!lane || relay->deadline == NO_DEADLINE)
+        return relay->deadline;
+
+    deadline_t moved = relay->deadline + lane_waited(lane) - relay->waited_before;
+
+    /* It recedes while the clock stands still, and whoever waits for it must not spin. */
+    return lane->waits > 0 ? MAX(moved, deadline_in(LOOK_SECONDS)) : moved;
 }
 
 bool relay_has_replied(const struct relay *relay)
@@ -189,7 +201,8 @@ static int ask(struct relayed_call *call, deadline_t deadline, struct model_repl
 {
     struct relay *relay = call->relay;
     AUTO_CONVERSATION struct conversation conversation = {
-        .seed = relay->episode->outcome.seed,
+        .seed = lane_seed(relay->episode->lane, relay->episode->outcome.seed),
+        .lane = relay->episode->lane,
         .relayed = call->for_server,
         .headers = &call->headers,
         .call_ids = find_call_ids(&call->context),
@@ -204,7 +217,7 @@ static int ask(struct relayed_call *call, deadline_t deadline, struct model_repl
 
 static bool server_is_well(const struct relay *relay)
 {
-    AUTO_CONVERSATION struct conversation conversation = {0};
+    AUTO_CONVERSATION struct conversation conversation = {.lane = relay->episode->lane};
     AUTO_REPLY struct model_reply reply = {0};
     struct error ignored;
 
@@ -261,7 +274,7 @@ static void make_call(struct relayed_call *call)
         return;
     }
     /* An outage that has passed must not cost the agent its time. Calls that waited together lost it once. */
-    if (deadline != NO_DEADLINE && deadline + time_lost + reply.time_lost > relay->deadline)
+    if (!relay->episode->lane && deadline != NO_DEADLINE && deadline + time_lost + reply.time_lost > relay->deadline)
         relay->deadline = deadline + time_lost + reply.time_lost;
     take_result(call, &reply);
 }
@@ -363,7 +376,7 @@ static void start_call(struct relay *relay, struct relayed_call *call)
 
     call->is_early = !relay_has_replied(relay);
     TAILQ_INSERT_HEAD(&relay->calls, call, siblings);
-    if (!relay->has_ended && clock_now() >= relay->deadline)
+    if (!relay->has_ended && clock_now() >= relay_deadline(relay))
         outcome->stop = STOP_TIMEOUT;
     else if (!relay->has_ended)
         budget_enforce(relay->spec.budget, relay->episode);

@@ -36,6 +36,7 @@ json_t *reply_describe(const struct model_reply *reply, const char *model, const
     json_t *data = message_describe(&reply->message);
 
     json_object_set_new(data, "model", json_from_text(model));
+    json_object_set(data, "policy_version", reply->policy_version);
     json_object_set_new(data, "usage", budget_charge(budget, &reply->tokens, episode));
     if (reply->report.state != TOKENS_NOT_ASKED && !episode->trajectory.is_supporting)
         json_object_set_new(data, "tokens", token_record_new(&reply->report, &episode->trajectory));

@@ -16,6 +16,7 @@ struct model *run_model_open(const char *name, const struct agent_options *optio
         .tokens = options->tokens,
         .max_retries = options->max_retries,
         .request_timeout = options->request_timeout,
+        .is_policy = !options->is_cast,
     };
 
     if (model_options.name)

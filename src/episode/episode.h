@@ -8,6 +8,10 @@ struct episode {
     struct outcome outcome;
     struct trajectory trajectory;
 
+    /* Borrowed, or NULL. */
+    struct lane *lane;   /* To the policy, in a served run. */
+    struct reins *reins; /* Of the agent `step`. */
+
     /* In one agent's part of an episode: its task's limits, or 0, and whether it has said its last word. */
     uint64_t most_turns;
     uint64_t most_tokens;

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/json.h"
+#include "model/policy.h"
 
 struct tool_call {
     char *id; /* Unique in its conversation. */
@@ -41,6 +42,8 @@ struct conversation {
     const char *system_prompt; /* Borrowed, or NULL. */
     const json_t *tools;       /* Borrowed: an array of {name, description, parameters}. */
     uint64_t seed;
+    struct lane *lane;      /* In training, borrowed. Otherwise NULL. */
+    const char *cache_salt; /* While a request is written: keeps each version's prefix cache apart. */
 
     /*
      * For the proxy, both borrowed: a whole request in the server's API, which stands for the system prompt,

@@ -2,10 +2,12 @@
  * Asking a model, and deciding whose fault it is when no reply comes.
  *
  * An agent that runs out of time is graded, so a deadline counts against it only while the server is healthy:
- * the request was taken, and no attempt at this reply has failed. Anything else is an outage.
+ * the request was taken, and no attempt at this reply has failed. Anything else is an outage. In training,
+ * where a call has a lane, no wait counts against it.
  */
 #include "model/model.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -16,11 +18,13 @@
 #include "model/request.h"
 #include "model/wire.h"
 #include "net/http_client.h"
+#include "net/url.h"
 
 #define DEFAULT_RETRIES 5
 #define DEFAULT_REQUEST_SECONDS 600.0
 #define FIRST_BACKOFF_SECONDS 0.4
 #define LONGEST_BACKOFF_SECONDS 30.0
+#define OUTAGE_BACKOFF_SECONDS 1.0
 #define LONGEST_RETRY_AFTER_SECONDS 600.0
 /* A healthy server takes a connection sooner than this. */
 #define CONNECT_GRACE_SECONDS 0.5
@@ -45,6 +49,8 @@ struct attempt {
     struct conversation *conversation;
     struct model_reply *reply;
     enum limit_form limit;
+    deadline_t deadline;
+    struct passage passage; /* If it is for the policy. */
 
     struct buffer request;
     struct http_response response;
@@ -53,8 +59,10 @@ struct attempt {
 
 enum verdict {
     VERDICT_ANSWERED,
-    VERDICT_REPHRASE, /* Ask again at once, in the form that the server wants. */
+    VERDICT_REPHRASE, /* Ask again at once: in the form that the server wants, or after a pause. */
     VERDICT_RETRY,
+    VERDICT_WAIT, /* The policy's server is away, and is asked again for as long as the run's patience lasts. */
+    VERDICT_MOVE, /* The same, but another server can be asked at once. */
     VERDICT_GIVE_UP,
 };
 
@@ -253,36 +261,94 @@ static void forget_response(struct model_reply *reply)
     free(take_pointer(&reply->explanation));
 }
 
-static enum verdict make_attempt(struct attempt *attempt, deadline_t deadline, struct error *err)
+/* An episode's other models, such as a simulated user's, use its lane only to stop its clock. */
+static struct lane *lane_to_policy(const struct attempt *attempt)
 {
+    return attempt->model->options.is_policy ? attempt->conversation->lane : NULL;
+}
+
+static int send_request(void *argument, struct error *err)
+{
+    struct attempt *attempt = argument;
     struct model *model = attempt->model;
+    const struct lane *lane = lane_to_policy(attempt);
+    const char *server = attempt->passage.server;
+    AUTO_FREE char *url =
+        server ? url_extend(server, model->endpoint.api->path, err) : copy_string(model->endpoint.url);
+    AUTO_FREE char *salt = server ? format_string("policy-%" PRId64, attempt->passage.version) : NULL;
     AUTO_STRINGS struct string_list headers = {0};
 
-    forget_response(attempt->reply);
+    if (!url)
+        return -1;
+    attempt->conversation->cache_salt = salt;
     fiber_offload(write_request, attempt, err);
+    attempt->conversation->cache_salt = NULL;
     string_list_extend(&headers, &model->endpoint.headers);
     if (attempt->conversation->headers)
         string_list_extend(&headers, attempt->conversation->headers);
+    if (lane) {
+        string_list_addf(&headers, "X-Policy-Version: %" PRId64, attempt->passage.version);
+        string_list_addf(&headers, "X-Session-ID: %s", lane->session);
+    }
 
-    int64_t start = clock_now();
     struct http_request request = {
         .method = "POST",
-        .url = model->endpoint.url,
+        .url = url,
         .headers = &headers,
         .body = &attempt->request,
-        .deadline = deadline_first(deadline, deadline_in(model->options.request_timeout)),
+        .deadline = deadline_first(attempt->deadline, deadline_in(model->options.request_timeout)),
     };
 
-    if (http_send(model->client, &request, &attempt->response, err) == 0)
+    return http_send(model->client, &request, &attempt->response, err);
+}
+
+static enum verdict make_attempt(struct attempt *attempt, struct error *err)
+{
+    struct model *model = attempt->model;
+    struct lane *lane = lane_to_policy(attempt);
+    int64_t start = clock_now();
+    bool may_be_late = attempt->deadline <= deadline_in(model->options.request_timeout);
+
+    forget_response(attempt->reply);
+    if ((lane ? lane_send(lane, send_request, attempt, err) : send_request(attempt, err)) == 0)
         return fiber_offload(read_response, attempt, err) == 0 ? VERDICT_ANSWERED
                                                                : judge_response(attempt, err);
     if (err->kind == ERROR_CANCELLED || err->kind == ERROR_INPUT)
         return VERDICT_GIVE_UP;
-    if (err->kind == ERROR_TIMEOUT && request.deadline == deadline)
+    if (err->kind == ERROR_TIMEOUT && may_be_late)
         return judge_lateness(attempt, clock_seconds_since(start), err);
     if (err->kind == ERROR_TIMEOUT)
         error_fill(err, ERROR_MODEL, "no reply in %g s (--request-timeout)", model->options.request_timeout);
     return VERDICT_RETRY;
+}
+
+static bool shows_outage(const struct attempt *attempt, const struct error *err)
+{
+    int status = attempt->response.status;
+
+    return (err->kind == ERROR_SYSTEM && status / 100 != 2) || (status >= 502 && status <= 504);
+}
+
+static enum verdict attempt_policy(struct attempt *attempt, struct error *err)
+{
+    struct lane *lane = lane_to_policy(attempt);
+
+    if (lane_enter(lane, &attempt->passage, err) < 0)
+        return VERDICT_GIVE_UP;
+
+    int64_t version = attempt->passage.version;
+    enum verdict verdict = make_attempt(attempt, err);
+
+    if (verdict == VERDICT_ANSWERED) {
+        lane_report(lane, true);
+        version_span_add(&lane->versions, (struct version_span){version, version});
+        attempt->reply->policy_version = json_integer(version);
+    } else if (!fiber_cancelled() && lane_was_paused(lane, &attempt->passage)) {
+        return VERDICT_REPHRASE;
+    } else if (verdict == VERDICT_RETRY && shows_outage(attempt, err)) {
+        return lane_report(lane, false) ? VERDICT_MOVE : VERDICT_WAIT;
+    }
+    return verdict;
 }
 
 /* From 0 to 1. It spreads out the retries of episodes that failed together. */
@@ -313,6 +379,24 @@ static int await_retry(const struct attempt *attempt, deadline_t deadline, struc
     return fiber_sleep_until(moment, err);
 }
 
+/* The same for an outage of the policy's servers, which began at `*since`, or else begins now. */
+static int await_policy(const struct attempt *attempt, enum verdict verdict, int64_t *since, struct error *err)
+{
+    double patience = policy_patience(attempt->conversation->lane->policy);
+
+    if (*since == 0) {
+        *since = clock_now();
+        string_list_add(&attempt->reply->failures, err->message);
+    }
+
+    double waited = clock_seconds_since(*since);
+    double backoff = fmin(fmax(waited, FIRST_BACKOFF_SECONDS), OUTAGE_BACKOFF_SECONDS);
+
+    if (waited >= patience)
+        return error_wrap(err, "no server answered in %g s (outage_seconds)", patience);
+    return fiber_sleep_until(deadline_in(verdict == VERDICT_MOVE ? 0 : backoff * jitter()), err);
+}
+
 static void attempt_free(struct attempt *attempt)
 {
     buffer_free(&attempt->request);
@@ -322,10 +406,22 @@ static void attempt_free(struct attempt *attempt)
 
 #define AUTO_ATTEMPT AUTO(attempt_free)
 
-int model_ask(struct model *model, struct conversation *conversation, deadline_t deadline,
-              struct model_reply *reply, struct error *err)
+static int blame_model(const struct attempt *attempt, struct error *err)
+{
+    const struct model *model = attempt->model;
+
+    if (err->kind == ERROR_CANCELLED)
+        return -1;
+    error_prefix(err, "model %s at %s", model->options.name,
+                 attempt->passage.server ? attempt->passage.server : model->endpoint.display_url);
+    return error_blame(err, ERROR_MODEL);
+}
+
+static int ask_until_answered(struct model *model, struct conversation *conversation, deadline_t deadline,
+                              struct model_reply *reply, struct error *err)
 {
     int64_t start = clock_now();
+    int64_t outage_start = 0;
     bool drops_limit = false;
 
     for (;;) {
@@ -336,21 +432,38 @@ int model_ask(struct model *model, struct conversation *conversation, deadline_t
             .limit = drops_limit          ? LIMIT_NONE
                      : model->newer_limit ? LIMIT_NEWER
                                           : LIMIT_USUAL,
+            .deadline = deadline,
         };
-        enum verdict verdict = make_attempt(&attempt, deadline, err);
+        enum verdict verdict =
+            lane_to_policy(&attempt) ? attempt_policy(&attempt, err) : make_attempt(&attempt, err);
+        bool is_outage = verdict == VERDICT_WAIT || verdict == VERDICT_MOVE;
 
         if (verdict == VERDICT_ANSWERED)
             return 0;
         if (verdict == VERDICT_GIVE_UP ||
-            (verdict == VERDICT_RETRY && await_retry(&attempt, deadline, err) < 0))
-            break;
+            (verdict == VERDICT_RETRY && await_retry(&attempt, deadline, err) < 0) ||
+            (is_outage && await_policy(&attempt, verdict, &outage_start, err) < 0))
+            return blame_model(&attempt, err);
         drops_limit = attempt.limit == LIMIT_NONE;
         reply->time_lost = clock_now() - start;
     }
-    if (err->kind == ERROR_CANCELLED)
-        return -1;
-    error_prefix(err, "model %s at %s", model->options.name, model->endpoint.display_url);
-    return error_blame(err, ERROR_MODEL);
+}
+
+int model_ask(struct model *model, struct conversation *conversation, deadline_t deadline,
+              struct model_reply *reply, struct error *err)
+{
+    if (!conversation->lane)
+        return ask_until_answered(model, conversation, deadline, reply, err);
+
+    int64_t start = clock_now();
+
+    lane_begin_wait(conversation->lane);
+
+    int result = ask_until_answered(model, conversation, NO_DEADLINE, reply, err);
+
+    lane_end_wait(conversation->lane);
+    reply->time_lost = clock_now() - start;
+    return result;
 }
 
 void model_reply_free(struct model_reply *reply)
@@ -358,6 +471,7 @@ void model_reply_free(struct model_reply *reply)
     message_free(&reply->message);
     token_report_free(&reply->report);
     free(reply->refusal);
+    json_decref(reply->policy_version);
     forget_response(reply);
     string_list_free(&reply->failures);
     *reply = (struct model_reply){0};

@@ -20,6 +20,7 @@ struct model_options {
     bool tokens; /* Ask for ids and log-probabilities. */
     double max_retries;
     double request_timeout;
+    bool is_policy; /* A call that has a lane goes by its policy's servers, pauses and version. */
 
     const char
         *key_variable;       /* If this variable is set, it holds the key in place of the API's usual ones. */
@@ -47,6 +48,7 @@ struct model_reply {
     struct token_counts tokens;
     struct token_report report;
     char *refusal; /* With REPLY_NO_ROOM, the server's words. */
+    json_t *policy_version; /* Or NULL. */
 
     /* Of the last response, whether or not it held a reply. */
     int status;        /* 0 if none has come. */
@@ -54,7 +56,7 @@ struct model_reply {
     char *explanation; /* What a response with no reply says, or NULL. */
 
     struct string_list failures; /* Why each attempt that was tried again failed. */
-    int64_t time_lost;           /* The nanoseconds that those attempts and their waits took. */
+    int64_t time_lost;           /* The nanoseconds that those attempts and their waits took. With a lane, all. */
 };
 
 #define AUTO_REPLY AUTO(model_reply_free)

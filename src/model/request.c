@@ -107,6 +107,8 @@ void request_write(const struct request_form *form, const struct conversation *c
     set_limit(form, limit, body);
     if (form->send_seed)
         json_object_set_new(body, "seed", json_integer((json_int_t)conversation->seed));
+    if (conversation->cache_salt)
+        json_object_set_new(body, "cache_salt", json_string(conversation->cache_salt));
     if (!conversation->relayed)
         form->api->encode(conversation, body);
     json_object_foreach (form->extra, key, value) {

@@ -48,6 +48,8 @@ static int open_agents(struct engine *engine, const struct run_options *options,
 
     struct agent_options shared = options->agent;
 
+    shared.is_cast = true;
+    shared.is_stepped = false;
     shared.places = task_source_paths(plan->source);
     engine->runner.casting =
         casting_open(&options->cast, &shared, options->cast_base_url, engine->runner.settings, err);

@@ -197,6 +197,8 @@ static struct episode open_part(const struct play *play, const struct step *agen
         .trajectory = {.segment = (uint32_t)json_member_number(memory, "segment", 0),
                        .agent = is_tagged ? json_from_text(agent->id) : NULL,
                        .is_supporting = is_supporting(play, agent)},
+        .lane = play->episode->lane,
+        .reins = play->episode->reins,
         .most_turns = (uint64_t)json_member_number(agent->fields, "max_turns", 0),
         .most_tokens = (uint64_t)json_member_number(agent->fields, "max_tokens", 0),
     };

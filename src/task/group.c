@@ -142,6 +142,7 @@ static int run_shared_steps(struct group *group, const struct play *play, struct
     memcpy(outcome->episode, payer->episode, ID_SIZE);
     outcome->task = copy_string(play->task->name);
     outcome->seed = seed_derive(play->runner->seed, play->task->name, 0);
+    group->record.lane = play->episode->lane;
     play_begin(&shared);
 
     int result = schedule_run(&shared, err) < 0 ? -1 : keep_remnants(group, &shared, err);

@@ -1,0 +1,90 @@
+/*
+ * The model that is being trained: its servers, the version of its weights, and whether it may be called.
+ * Each episode reaches it through a lane, which stays with one server for the sake of its prefix cache.
+ */
+#pragma once
+
+#include "base/fiber.h"
+#include "base/json.h"
+
+#define NO_VERSION (-1)
+
+/* What becomes of the calls that are under way at a pause. */
+enum pause_manner {
+    PAUSE_LEAVE,
+    PAUSE_FINISH,
+    PAUSE_ABORT,
+};
+
+/* Start one as NO_VERSIONS. */
+struct version_span {
+    int64_t oldest;
+    int64_t newest;
+};
+
+#define NO_VERSIONS ((struct version_span){NO_VERSION, NO_VERSION})
+
+struct policy;
+
+/* Start one with lane_new(). */
+struct lane {
+    struct policy *policy;
+    struct inference_server *server; /* Or NULL. */
+    uint64_t number;                 /* Episodes that share a seed differ in it. */
+    char session[40];
+    struct version_span versions; /* Of its answered calls. */
+    int64_t first_call;           /* clock_now(), or 0. */
+
+    size_t waits;
+    int64_t waiting_since;
+    int64_t waited;
+};
+
+/* What one request goes with. */
+struct passage {
+    const char *server; /* A base URL, or NULL for the model's own. */
+    int64_t version;
+    uint64_t pauses;
+};
+
+struct policy *policy_new(void);
+/* No lane may be open. Accepts NULL. */
+void policy_free(struct policy *policy);
+
+/* Fails, and changes nothing, unless each is a plain URL. Episodes leave a server that is no longer listed. */
+int policy_set_servers(struct policy *policy, const json_t *urls, struct error *err);
+/* [{url, episodes, healthy}] */
+json_t *policy_describe_servers(const struct policy *policy);
+void policy_set_version(struct policy *policy, int64_t version);
+int64_t policy_version(const struct policy *policy);
+/* How long a call waits for a server to come back before it fails. */
+void policy_set_patience(struct policy *policy, double seconds);
+double policy_patience(const struct policy *policy);
+
+void policy_pause(struct policy *policy, enum pause_manner manner);
+/* Suspends until no request is under way, or the pause has ended. */
+int policy_await_quiet(struct policy *policy, struct error *err);
+void policy_resume(struct policy *policy);
+bool policy_is_paused(const struct policy *policy);
+
+void version_span_add(struct version_span *span, struct version_span more);
+
+struct lane lane_new(struct policy *policy, const char *session, uint64_t number);
+void lane_close(struct lane *lane);
+/* The seed for its requests. These four accept NULL. */
+uint64_t lane_seed(const struct lane *lane, uint64_t episode_seed);
+/* Between these two, the agent's clock stands still. They nest. */
+void lane_begin_wait(struct lane *lane);
+void lane_end_wait(struct lane *lane);
+/* For how long it has stood still so far. */
+int64_t lane_waited(const struct lane *lane);
+
+/* Waits out a pause and chooses a server. Call lane_send() next, without suspending. */
+int lane_enter(struct lane *lane, struct passage *passage, struct error *err);
+/* Runs `send`. A pause may cancel it, which is ERROR_CANCELLED in a fiber that has not been cancelled. */
+int lane_send(struct lane *lane, int (*send)(void *argument, struct error *err), void *argument,
+              struct error *err);
+/* Whether a pause has begun since. A failure then says nothing about the server. */
+bool lane_was_paused(const struct lane *lane, const struct passage *passage);
+/* Tells whether its server could be reached. Returns whether another one is worth trying at once. */
+bool lane_report(struct lane *lane, bool was_reached);
