@@ -86,11 +86,11 @@ class Episode:
 class Run:
     """Episodes of the tasks in `targets`, which are as for `rollcage run`.
 
-    With an `agent`, such as "model:NAME", submit() groups and take() them as they finish. Without one, start()
-    episodes and take their turns yourself.
+    With an `agent`, such as "model:NAME", submit() groups and take() them as they finish. Without one,
+    start() episodes and take their turns yourself.
 
-    `options` are a run's terms (`servers`, `group_size`, `max_staleness` and the rest in docs/rollouts.md) and
-    the flags of `rollcage run`, with _ for -: `tokens=True, max_turns=8`. A run with a `name` is taken up
+    `options` are a run's terms (`servers`, `group_size`, `max_staleness` and the rest in docs/rollouts.md)
+    and the flags of `rollcage run`, with _ for -: `tokens=True, max_turns=8`. A run with a `name` is taken up
     again by whoever opens that name. It opens at once, and its `with` block closes it.
     """
 
@@ -141,7 +141,7 @@ class Run:
     ) -> Episode:
         """An episode at its first turn, or at the stored turn `from_` (EPISODE@TURN).
 
-        With no `task`, the seed chooses one. It is cancelled after `ttl` seconds with no step, 600 by default.
+        With no `task`, the seed chooses one. It is cancelled after `ttl` (600) seconds with no step.
         """
         return Episode(finish(self._inner.start(task, seed=seed, ttl=ttl, from_=from_)))
 

@@ -66,7 +66,7 @@ class AsyncEpisode:
     async def step(self, calls: Iterable[Mapping[str, Any]] = (), *, text: str | None = None) -> Step:
         """One turn. Each call has a `name`, and `arguments` as an object or as the JSON text a model wrote.
 
-        With no calls, `text` is the agent's answer: the episode is graded, or the task sends its next message.
+        With no calls, `text` is the agent's answer: the episode is graded, or gets its next message.
         """
         written = [{"name": call["name"], **_write_arguments(call.get("arguments"))} for call in calls]
         return await self._step({"calls": written, "text": text})

@@ -19,7 +19,7 @@ from pathlib import Path
 from ._endpoint import Endpoint
 from ._errors import ServerStartError
 
-_ARGUMENTS = ("serve", "--listen", "127.0.0.1:0", "--follow-stdin", "--quiet")
+_ARGUMENTS = ("serve", "--listen", "127.0.0.1:0", "--follow-stdin", "--quiet", "--runs")
 _GREETING = b"listening on "
 _START_SECONDS = 120
 _STOP_SECONDS = 10

@@ -29,6 +29,8 @@ _TERMS = frozenset(
         "oversample",
         "drop_equal",
         "advantage",
+        "version",
+        "outage_seconds",
     )
 )
 _WAIT_SECONDS = 20.0
@@ -62,11 +64,11 @@ def _write_flag(name: str, value: Any) -> list[str]:
 class AsyncRun:
     """Episodes of the tasks in `targets`, which are as for `rollcage run`.
 
-    With an `agent`, such as "model:NAME", submit() groups and take() them as they finish. Without one, start()
-    episodes and take their turns yourself.
+    With an `agent`, such as "model:NAME", submit() groups and take() them as they finish. Without one,
+    start() episodes and take their turns yourself.
 
-    `options` are a run's terms (`servers`, `group_size`, `max_staleness` and the rest in docs/rollouts.md) and
-    the flags of `rollcage run`, with _ for -: `tokens=True, max_turns=8`. A run with a `name` is taken up
+    `options` are a run's terms (`servers`, `group_size`, `max_staleness` and the rest in docs/rollouts.md)
+    and the flags of `rollcage run`, with _ for -: `tokens=True, max_turns=8`. A run with a `name` is taken up
     again by whoever opens that name. `async with` opens it and closes it, and `await` only opens it.
     """
 
@@ -126,7 +128,12 @@ class AsyncRun:
         return [read(TaskInfo, task) for task in await self._api.gather(f"{self._path}/tasks", "tasks")]
 
     async def submit(
-        self, tasks: str | Iterable[str | Mapping[str, Any]], *, timeout: float | None = None, **shared: Any
+        self,
+        /,
+        tasks: str | Iterable[str | Mapping[str, Any]],
+        *,
+        timeout: float | None = None,
+        **shared: Any,
     ) -> list[str]:
         """Queues a group for each task, waiting while the queue is full, and returns the groups' keys.
 
@@ -214,7 +221,7 @@ class AsyncRun:
     ) -> AsyncEpisode:
         """An episode at its first turn, or at the stored turn `from_` (EPISODE@TURN).
 
-        With no `task`, the seed chooses one. It is cancelled after `ttl` seconds with no step, 600 by default.
+        With no `task`, the seed chooses one. It is cancelled after `ttl` (600) seconds with no step.
         """
         body = {"task": task, "seed": seed, "ttl": ttl, "from": from_}
         facts = await self._api.call(Request("POST", f"{self._path}/episodes", body))

@@ -15,7 +15,7 @@ struct agent {
 };
 
 static const struct agent_type *const types[] = {&oracle_agent,  &nop_agent, &script_agent, &model_agent,
-                                                 &command_agent, &a2a_agent, &human_agent, &step_agent};
+                                                 &command_agent, &a2a_agent, &human_agent,  &step_agent};
 
 /* Finds the type that `name` spells, and what follows its colon. */
 static const struct agent_type *find_type(const char *name, const char **argument)
@@ -107,6 +107,11 @@ const struct image *agent_image(const struct agent *agent)
 bool agent_needs_sandbox(const struct agent *agent)
 {
     return agent->type->needs_sandbox;
+}
+
+bool agent_has_turn_points(const struct agent *agent)
+{
+    return agent->type == &model_agent || agent->type == &step_agent;
 }
 
 int agent_check(struct agent *agent, const struct offer *offer, struct error *err)

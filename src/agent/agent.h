@@ -86,6 +86,14 @@ struct resident {
 /* Call it before the agent's sandbox is destroyed. */
 void resident_release(struct resident *resident);
 
+/* Through these an agent lets its task take a turn point. */
+struct boundaries {
+    bool (*is_wanted)(void *context);
+    /* `progress` is all that the agent needs to go on. It stands for so many processes, such as its shell. */
+    int (*take)(void *context, json_t *progress, size_t processes, struct error *err);
+    void *context;
+};
+
 struct task_servers;
 
 /* What an agent is given with one message. All of it is borrowed. */
@@ -114,6 +122,8 @@ struct assignment {
     struct resident *resident; /* It lasts as `memory` does, but is never copied. A type always gets one. */
     struct sandbox *lodging; /* One that was made for its program. It is `box` too if the task gives none. */
     struct world *watched_world; /* Whose triggers a scripted speaker may hear of, with or without a role. */
+    const struct boundaries *boundaries;
+    const json_t *progress; /* From a turn point, at which the agent was working on this message. */
 };
 
 struct agent;
@@ -132,6 +142,8 @@ const struct string_list *agent_layers(const struct agent *agent);
 const struct image *agent_image(const struct agent *agent);
 /* Whether it is a program, which must be given a sandbox even by a task that has none. */
 bool agent_needs_sandbox(const struct agent *agent);
+/* Whether it is data between its turns, and not only between messages. */
+bool agent_has_turn_points(const struct agent *agent);
 /* Fails with ERROR_INPUT if it cannot play such a task. */
 int agent_check(struct agent *agent, const struct offer *offer, struct error *err);
 

@@ -22,6 +22,12 @@ void memory_load_conversation(const json_t *memory, struct conversation *convers
     }
 }
 
+/* Whether it has calls, which one that was loaded shows only by their results. */
+static bool is_answered(const struct conversation *conversation, size_t index)
+{
+    return index + 1 < conversation->count && conversation->messages[index + 1].kind == MESSAGE_TOOL_RESULT;
+}
+
 void memory_save_conversation(json_t *memory, const struct conversation *conversation, size_t first)
 {
     if (!json_object_get(memory, "messages"))
@@ -32,7 +38,7 @@ void memory_save_conversation(json_t *memory, const struct conversation *convers
         const struct message *message = &conversation->messages[i];
 
         /* Servers refuse an empty message that is not the last. */
-        if (message->kind == MESSAGE_MODEL && message->text.size == 0 && message->call_count == 0)
+        if (message->kind == MESSAGE_MODEL && message->text.size == 0 && !is_answered(conversation, i))
             continue;
         json_array_append_new(json_object_get(memory, "messages"),
                               json_pack("{s:i, s:o, s:O*, s:s*, s:b, s:O*}", "kind", message->kind, "text",

@@ -5,10 +5,11 @@
 #include "agent/agent_type.h"
 #include "agent/budget.h"
 #include "agent/memory.h"
+#include "agent/progress.h"
 #include "agent/reins.h"
 #include "agent/replies.h"
 #include "agent/run_model.h"
-#include "agent/tool.h"
+#include "model/api.h"
 
 /* A model that is stuck can repeat one call for as long as a reply lasts. */
 #define MAX_CALLS_PER_REPLY 128
@@ -26,6 +27,7 @@ struct loop {
     struct episode *episode;
     struct conversation *conversation;
     struct toolbox *toolbox;
+    struct loop_state state; /* The same two, and what else a turn point needs. */
 };
 
 static void *open_agent(const char *name, const struct agent_options *options,
@@ -36,7 +38,8 @@ static void *open_agent(const char *name, const struct agent_options *options,
     if (budget_init(&agent->budget, options, err) < 0)
         return NULL;
     if (!name && !options->is_stepped) {
-        error_fill(err, ERROR_INPUT, "a trainer takes the turns of the agent step; use rollcage.Run in Python");
+        error_fill(err, ERROR_INPUT,
+                   "a trainer takes the turns of the agent step; use rollcage.Run in Python");
         return NULL;
     }
     if (name && !(agent->model = run_model_open(name, options, settings, err)))
@@ -95,13 +98,34 @@ static int act_on(const struct loop *loop, struct model_reply *reply, struct err
     return 0;
 }
 
+static int ask_caller(const struct loop *loop, struct model_reply *reply, struct error *err)
+{
+    struct reins *reins = loop->episode->reins;
+    deadline_t *deadline = &loop->toolbox->deadline;
+    int status;
+
+    while ((status = reins_ask(reins, loop->conversation, reply, err)) > 0) {
+        struct error refusal = {.message = "another of its steps is running"};
+
+        if (*deadline != NO_DEADLINE)
+            *deadline += reply->time_lost;
+        status = progress_offer(&loop->state, &refusal);
+        reins_answer_wish(reins, refusal.message);
+        if (status < 0) {
+            *err = refusal;
+            return -1;
+        }
+    }
+    return status;
+}
+
 static int take_turn(const struct loop *loop, struct error *err)
 {
     AUTO_REPLY struct model_reply reply = {0};
     deadline_t *deadline = &loop->toolbox->deadline;
     struct model *model = loop->agent->model;
-    int status = model ? model_ask(model, loop->conversation, *deadline, &reply, err)
-                       : reins_ask(loop->episode->reins, loop->conversation, &reply, err);
+    int status =
+        model ? model_ask(model, loop->conversation, *deadline, &reply, err) : ask_caller(loop, &reply, err);
 
     note_retries(loop->episode, &reply);
     if (status < 0)
@@ -134,13 +158,14 @@ static void update_tools(const struct loop *loop, json_t **tools)
 }
 
 /* It is settled with the first message, since a context only grows. */
-static char *write_system_prompt(const struct model_agent *agent, const struct assignment *assignment)
+static char *write_system_prompt(const struct model_agent *agent, const struct assignment *assignment,
+                                 const json_t *past)
 {
     const char *parts[] = {agent->system_prompt, assignment->system_prompt};
     AUTO_BUFFER struct buffer text = {0};
 
-    if (json_object_get(assignment->memory, "messages"))
-        return copy_string(json_member_string(assignment->memory, "system_prompt"));
+    if (json_object_get(past, "messages"))
+        return copy_string(json_member_string(past, "system_prompt"));
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (parts[i] && *parts[i])
             buffer_printf(&text, "%s%s", text.size > 0 ? "\n\n" : "", parts[i]);
@@ -163,9 +188,24 @@ static int work(const struct loop *loop, json_t **tools, struct error *err)
         update_tools(loop, tools);
         if (clock_now() >= loop->toolbox->deadline)
             episode->outcome.stop = STOP_TIMEOUT;
-        else if (take_turn(loop, err) < 0)
+        else if (progress_offer(&loop->state, err) < 0 || take_turn(loop, err) < 0)
             return -1;
     }
+}
+
+static int begin_conversation(struct loop_state *state, struct error *err)
+{
+    const struct assignment *assignment = state->toolbox->assignment;
+    struct conversation *conversation = state->conversation;
+
+    if (assignment->progress)
+        return progress_restore(state, err);
+    memory_load_conversation(assignment->memory, conversation);
+    state->known = conversation->count;
+    record_instruction(assignment);
+    conversation_add_user(conversation, assignment->instruction);
+    conversation->messages[state->known].images = json_incref((json_t *)assignment->images);
+    return 0;
 }
 
 static int run(void *state, const struct settings *settings, const struct assignment *assignment,
@@ -174,28 +214,22 @@ static int run(void *state, const struct settings *settings, const struct assign
     const struct model_agent *agent = state;
     struct episode *episode = assignment->episode;
     json_t *memory = assignment->memory;
+    const json_t *past = assignment->progress ? assignment->progress : memory;
     AUTO_TOOLBOX struct toolbox toolbox = toolbox_new(assignment, settings, shown_output_limit(settings));
-    AUTO_FREE char *system_prompt = write_system_prompt(agent, assignment);
+    AUTO_FREE char *system_prompt = write_system_prompt(agent, assignment, past);
     AUTO_CONVERSATION struct conversation conversation = {
         .system_prompt = system_prompt,
         .seed = lane_seed(episode->lane, episode->outcome.seed),
         .lane = episode->lane,
     };
-    AUTO_JSON json_t *tools = json_incref(json_object_get(memory, "tools"));
-    struct loop loop = {
-        .agent = agent, .episode = episode, .conversation = &conversation, .toolbox = &toolbox};
+    AUTO_JSON json_t *tools = json_incref(json_object_get(past, "tools"));
+    const char *api = agent->model ? model_api_of(agent->model)->name : NULL;
+    struct loop loop = {agent, episode, &conversation, &toolbox, {&conversation, &toolbox, api, 0}};
 
-    memory_load_conversation(memory, &conversation);
-
-    size_t known = conversation.count;
-
-    record_instruction(assignment);
-    conversation_add_user(&conversation, assignment->instruction);
-    conversation.messages[known].images = json_incref((json_t *)assignment->images);
-    if (work(&loop, &tools, err) < 0)
+    if (begin_conversation(&loop.state, err) < 0 || work(&loop, &tools, err) < 0)
         return -1;
     if (memory) {
-        memory_save_conversation(memory, &conversation, known);
+        memory_save_conversation(memory, &conversation, loop.state.known);
         json_object_set_new(memory, "system_prompt", json_from_text(system_prompt));
         json_object_set(memory, "tools", tools);
     }

@@ -55,3 +55,10 @@ int reins_ask(struct reins *reins, struct conversation *conversation, struct mod
     reply->tokens.estimated = true;
     return 0;
 }
+
+void reins_answer_wish(struct reins *reins, const char *refusal)
+{
+    free(reins->refusal);
+    reins->refusal = copy_string(refusal);
+    reins->wants_point = false;
+}

@@ -13,6 +13,7 @@ struct reins {
     bool has_quit;    /* After that turn, the agent says no more. */
     bool wants_point; /* The agent is to offer a turn point, and then clears this. */
 
+    char *refusal; /* Why it gave none, if it did not. The caller frees it. */
     bool is_waiting;
     const json_t *tools; /* While it waits. */
     struct condition changed;
@@ -26,3 +27,5 @@ void reins_release(struct reins *reins);
 /* As model_ask(). Returns 1, with no reply, if the caller wants a turn point instead. */
 int reins_ask(struct reins *reins, struct conversation *conversation, struct model_reply *reply,
               struct error *err);
+/* Ends such a wish. */
+void reins_answer_wish(struct reins *reins, const char *refusal);

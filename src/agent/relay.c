@@ -274,7 +274,8 @@ static void make_call(struct relayed_call *call)
         return;
     }
     /* An outage that has passed must not cost the agent its time. Calls that waited together lost it once. */
-    if (!relay->episode->lane && deadline != NO_DEADLINE && deadline + time_lost + reply.time_lost > relay->deadline)
+    if (!relay->episode->lane && deadline != NO_DEADLINE &&
+        deadline + time_lost + reply.time_lost > relay->deadline)
         relay->deadline = deadline + time_lost + reply.time_lost;
     take_result(call, &reply);
 }

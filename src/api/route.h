@@ -8,6 +8,7 @@
 #include "api/field.h"
 #include "api/metrics.h"
 #include "net/http_guard.h"
+#include "rollout/served/served.h"
 #include "service/service.h"
 
 #define MOST_PATH_VALUES 3
@@ -19,7 +20,8 @@ struct api {
     const char *ports_host;    /* HOST:PORT, under which PORT-ID.HOST:PORT is a sandbox's port. */
     const char *ports_address; /* Where that listener is bound. */
     struct metrics *metrics;
-    const char *token; /* The server's. */
+    const char *token;        /* The server's. */
+    struct served_runs *runs; /* NULL if it serves none. */
 };
 
 struct call {

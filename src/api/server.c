@@ -279,7 +279,8 @@ struct api_server *api_server_open(const struct api_options *options, struct ser
 
     server->options = options;
     server->replays = replays_new();
-    server->api = (struct api){service, settings, .token = options->token, .metrics = metrics_new()};
+    server->api = (struct api){service, settings, .token = options->token, .metrics = metrics_new(),
+                               .runs = options->runs};
     server->http = http_server_open(&http, err);
     server->ports = server->http ? ports_open(options->ports_address, service, settings, err) : NULL;
     if (!server->ports) {

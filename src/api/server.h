@@ -9,7 +9,8 @@ struct api_options {
     const char *address;       /* As for listener_open(), as is the next. */
     const char *ports_address; /* For sandboxes' ports. */
     const char *token;
-    bool logs_requests; /* Otherwise only those that fail by the server's fault. */
+    struct served_runs *runs; /* Or NULL. */
+    bool logs_requests;       /* Otherwise only those that fail by the server's fault. */
 };
 
 /* Borrows its arguments. */

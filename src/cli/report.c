@@ -198,7 +198,8 @@ static void write_next_steps(struct buffer *page, const struct run_record *run, 
                       is_lowest ? "the episode with the lowest reward" : "an episode, step by step");
         label = "";
     }
-    if (summary_unfinished(summary) > 0 && !environment_get(&run->options, REGRADE_OPTION))
+    if (summary_unfinished(summary) > 0 && !environment_get(&run->options, REGRADE_OPTION) &&
+        !environment_get(&run->options, SERVED_OPTION))
         buffer_printf(page, LABEL "rollcage resume %s  # plays the %" PRIu64 " unfinished\n", label, run->id,
                       summary_unfinished(summary));
 }

@@ -15,6 +15,7 @@ struct serve_options {
     const char *listen;
     const char *ports;
     const char *sandbox;
+    bool runs;
     bool quiet;
     bool follow_stdin;
 };
@@ -77,7 +78,7 @@ static int run_serve(struct invocation *call, struct error *err)
     AUTO_FREE char *token =
         settings_make_folders(settings, err) < 0 ? NULL : token_load(settings->home, true, err);
     AUTO_FREE char *ports = choose_ports_address(options);
-    const struct api_options api = {options->listen, ports, token, !options->quiet};
+    struct api_options api = {options->listen, ports, token, .logs_requests = !options->quiet};
     struct serving serving = {.call = call, .err = err, .result = -1};
 
     if (!token)
@@ -86,11 +87,15 @@ static int run_serve(struct invocation *call, struct error *err)
 
     struct service *service = service_open(options->sandbox, settings, &call->identity, err);
 
-    serving.server = service ? api_server_open(&api, service, settings, err) : NULL;
+    if (service && options->runs)
+        api.runs = served_runs_open(settings, &call->identity, err);
+    serving.server =
+        service && (api.runs || !options->runs) ? api_server_open(&api, service, settings, err) : NULL;
     if (serving.server) {
         serving.result = EXIT_SUCCESS;
         interrupt_guard_until_exit(wait_for_signal, &serving);
         service_drain(service);
+        served_runs_drain(api.runs);
         event_log("draining", NULL);
 
         size_t unfinished = api_server_drain(serving.server, deadline_in(settings->serve.drain_seconds));
@@ -98,6 +103,7 @@ static int run_serve(struct invocation *call, struct error *err)
         api_server_close(serving.server);
         event_log("drained", json_pack("{s:I}", "cancelled", (json_int_t)unfinished));
     }
+    served_runs_close(api.runs);
     /* Each has had a warning in the log. */
     if (service_close(service) > 0 && serving.result == EXIT_SUCCESS)
         serving.result = EXIT_FAILURE;
@@ -122,6 +128,10 @@ static const struct parameter serve_flags[] = {
      .offset = offsetof(struct serve_options, sandbox),
      .placeholder = "PROVIDER",
      .help = "What makes the sandboxes. By default, native."},
+    {.name = "runs",
+     .offset = offsetof(struct serve_options, runs),
+     .help =
+         "Serve runs to trainers too. Whoever has the token can then use this user's files and model keys."},
     {.name = "quiet",
      .offset = offsetof(struct serve_options, quiet),
      .help = "Log only the requests that fail by the server's fault."},

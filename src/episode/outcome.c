@@ -142,6 +142,9 @@ json_t *outcome_to_json(const struct outcome *outcome)
     put(object, "seed", json_integer((json_int_t)outcome->seed));
     put(object, "connections_refused", json_integer((json_int_t)outcome->connections_refused));
     put(object, "connections_failed", json_integer((json_int_t)outcome->connections_failed));
+    if (outcome->group)
+        put(object, "group", json_from_text(outcome->group));
+    json_object_set(object, "policy", outcome->policy);
     put(object, "usage", usage_to_json(&outcome->usage));
     if (outcome->has_tokens) {
         put(object, "trainable", json_boolean(!outcome->untrainable));
@@ -214,6 +217,8 @@ int outcome_parse(struct outcome *outcome, const char *text, struct error *err)
         .versions = json_is_object(versions) ? json_incref(versions) : NULL,
         .from = copy_string(json_member_string(object, "from")),
         .regraded = copy_string(json_member_string(object, "regraded")),
+        .group = copy_string(json_member_string(object, "group")),
+        .policy = json_incref(json_object_get(object, "policy")),
         .kept = json_member_switch(object, "kept", false),
         .repeat = get_count(object, "repeat"),
         .attempt = get_count(object, "attempt"),
@@ -254,6 +259,8 @@ void outcome_free(struct outcome *outcome)
     json_decref(outcome->versions);
     free(outcome->from);
     free(outcome->regraded);
+    free(outcome->group);
+    json_decref(outcome->policy);
     string_list_free(&outcome->substitutions);
     free(outcome->error);
     free(outcome->untrainable);

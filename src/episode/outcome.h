@@ -61,6 +61,8 @@ struct outcome {
     json_t *versions; /* NAME:HASH of all that made it, or NULL. */
     char *from;       /* The episode whose checkpoint it started from, or NULL. */
     char *regraded;   /* The episode that this one is a new grade of, or NULL. */
+    char *group;      /* Its key, in a served run. Or NULL. */
+    json_t *policy;   /* There: the oldest_version and newest_version of its model calls. Or NULL. */
     bool kept;        /* Its own checkpoint was stored. */
     uint64_t repeat;  /* From 0. */
     uint64_t attempt; /* From 0. It grows when `resume` runs the same repeat again. */

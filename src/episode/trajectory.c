@@ -61,15 +61,20 @@ void trajectory_extend(struct trajectory *trajectory, const struct trajectory *m
     trajectory->segment = more->segment;
 }
 
-void trajectory_open_part(struct trajectory *part, struct trajectory *whole, const json_t *places)
+void trajectory_reopen_part(struct trajectory *part, const json_t *places)
 {
-    part->whole = whole;
     for (size_t i = 0; i < json_array_size(places); i++) {
         size_t place = (size_t)json_integer_value(json_array_get(places, i));
 
-        append(part, &whole->events[place]);
+        append(part, &part->whole->events[place]);
         note_place(part, place);
     }
+}
+
+void trajectory_open_part(struct trajectory *part, struct trajectory *whole, const json_t *places)
+{
+    part->whole = whole;
+    trajectory_reopen_part(part, places);
     part->first_new = part->count;
 }
 

@@ -82,6 +82,8 @@ void trajectory_extend(struct trajectory *trajectory, const struct trajectory *m
  * be changed.
  */
 void trajectory_open_part(struct trajectory *part, struct trajectory *whole, const json_t *places);
+/* Gives a part that has just been opened the new events that it had at a turn point. */
+void trajectory_reopen_part(struct trajectory *part, const json_t *places);
 void trajectory_close_part(const struct trajectory *part, json_t *places);
 /* The text of the last message of the run's agent, or of a part's new ones. Borrowed, or NULL if it sent
  * none. */

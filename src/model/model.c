@@ -61,7 +61,8 @@ enum verdict {
     VERDICT_ANSWERED,
     VERDICT_REPHRASE, /* Ask again at once: in the form that the server wants, or after a pause. */
     VERDICT_RETRY,
-    VERDICT_WAIT, /* The policy's server is away, and is asked again for as long as the run's patience lasts. */
+    VERDICT_WAIT, /* The policy's server is away, and is asked again for as long as the run's patience lasts.
+                   */
     VERDICT_MOVE, /* The same, but another server can be asked at once. */
     VERDICT_GIVE_UP,
 };
@@ -380,7 +381,8 @@ static int await_retry(const struct attempt *attempt, deadline_t deadline, struc
 }
 
 /* The same for an outage of the policy's servers, which began at `*since`, or else begins now. */
-static int await_policy(const struct attempt *attempt, enum verdict verdict, int64_t *since, struct error *err)
+static int await_policy(const struct attempt *attempt, enum verdict verdict, int64_t *since,
+                        struct error *err)
 {
     double patience = policy_patience(attempt->conversation->lane->policy);
 

@@ -47,7 +47,7 @@ struct model_reply {
     struct message message;
     struct token_counts tokens;
     struct token_report report;
-    char *refusal; /* With REPLY_NO_ROOM, the server's words. */
+    char *refusal;          /* With REPLY_NO_ROOM, the server's words. */
     json_t *policy_version; /* Or NULL. */
 
     /* Of the last response, whether or not it held a reply. */
@@ -56,7 +56,7 @@ struct model_reply {
     char *explanation; /* What a response with no reply says, or NULL. */
 
     struct string_list failures; /* Why each attempt that was tried again failed. */
-    int64_t time_lost;           /* The nanoseconds that those attempts and their waits took. With a lane, all. */
+    int64_t time_lost; /* The nanoseconds that those attempts and their waits took. With a lane, all. */
 };
 
 #define AUTO_REPLY AUTO(model_reply_free)

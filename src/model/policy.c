@@ -171,6 +171,20 @@ void version_span_add(struct version_span *span, struct version_span more)
     span->newest = MAX(span->newest, more.newest);
 }
 
+json_t *version_span_to_json(struct version_span span)
+{
+    if (span.oldest == NO_VERSION)
+        return NULL;
+    return json_pack("{s:I, s:I}", "oldest_version", (json_int_t)span.oldest, "newest_version",
+                     (json_int_t)span.newest);
+}
+
+struct version_span version_span_from_json(const json_t *object)
+{
+    return (struct version_span){(int64_t)json_member_number(object, "oldest_version", NO_VERSION),
+                                 (int64_t)json_member_number(object, "newest_version", NO_VERSION)};
+}
+
 struct lane lane_new(struct policy *policy, const char *session, uint64_t number)
 {
     struct lane lane = {.policy = policy, .number = number, .versions = NO_VERSIONS};

@@ -51,7 +51,8 @@ struct policy *policy_new(void);
 /* No lane may be open. Accepts NULL. */
 void policy_free(struct policy *policy);
 
-/* Fails, and changes nothing, unless each is a plain URL. Episodes leave a server that is no longer listed. */
+/* Fails, and changes nothing, unless each is a plain URL. Episodes leave a server that is no longer listed.
+ */
 int policy_set_servers(struct policy *policy, const json_t *urls, struct error *err);
 /* [{url, episodes, healthy}] */
 json_t *policy_describe_servers(const struct policy *policy);
@@ -68,6 +69,9 @@ void policy_resume(struct policy *policy);
 bool policy_is_paused(const struct policy *policy);
 
 void version_span_add(struct version_span *span, struct version_span more);
+/* {oldest_version, newest_version}, or NULL for none. */
+json_t *version_span_to_json(struct version_span span);
+struct version_span version_span_from_json(const json_t *object);
 
 struct lane lane_new(struct policy *policy, const char *session, uint64_t number);
 void lane_close(struct lane *lane);

@@ -86,17 +86,42 @@ static int read_origins_steps(struct catalog *catalog, void *argument, struct er
     return 0;
 }
 
+static int load_start(struct engine *engine, const char *from, struct error *err)
+{
+    if (names_turn_point(from)) {
+        if (turn_point_load(&engine->point, &engine->store, from, err) < 0)
+            return -1;
+        engine->runner.point = &engine->point;
+        engine->from = turn_point_name(&engine->point);
+        return 0;
+    }
+    if (episode_checkpoint_load(&engine->origin, &engine->store, from, err) < 0 ||
+        catalog_queue_read(engine->store.queue, read_origins_steps, &engine->origin, err) < 0)
+        return -1;
+    engine->runner.origin = &engine->origin;
+    engine->from = copy_string(engine->origin.episode);
+    return 0;
+}
+
 static int open_checkpoints(struct engine *engine, const struct run_options *options,
                             const struct identity *identity, struct error *err)
 {
-    if ((options->keep || options->from) && engine_open_store(engine, identity, err) < 0)
+    bool has_turn_points = false;
+
+    for (size_t i = 0; i < engine->player_count; i++) {
+        bool has_own = agent_has_turn_points(engine->players[i].agent);
+
+        if (!has_own && (options->keep_turns || names_turn_point(options->from)))
+            return error_set(err, ERROR_INPUT, "%s needs the agent model:NAME, and not %s",
+                             options->keep_turns ? "--keep-turns" : "--from EPISODE@TURN",
+                             run_options_agent(options, i));
+        has_turn_points |= has_own;
+    }
+    if ((options->keep || options->from || has_turn_points) && engine_open_store(engine, identity, err) < 0)
         return -1;
-    if (options->from &&
-        (episode_checkpoint_load(&engine->origin, &engine->store, options->from, err) < 0 ||
-         catalog_queue_read(engine->store.queue, read_origins_steps, &engine->origin, err) < 0))
+    if (options->from && load_start(engine, options->from, err) < 0)
         return error_wrap(err, "--from");
     engine->runner.kept = options->keep ? &engine->store : NULL;
-    engine->runner.origin = options->from ? &engine->origin : NULL;
     return 0;
 }
 
@@ -188,6 +213,8 @@ void engine_close(struct engine *engine)
     math_verifier_close(engine->runner.grading.math);
     network_policy_free(&engine->network);
     episode_checkpoint_free(&engine->origin);
+    turn_point_free(&engine->point);
+    free(engine->from);
     provider_close(engine->runner.provider);
     checkpoints_close(engine->store.checkpoints);
     catalog_queue_free(engine->store.queue);

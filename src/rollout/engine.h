@@ -5,9 +5,11 @@
 #include "rollout/plan.h"
 
 struct engine {
-    struct catalog *catalog;    /* The image store's connection. */
-    struct episode_store store; /* Opened only for a run that has a use for it. */
-    struct episode_checkpoint origin;
+    struct catalog *catalog;          /* The image store's connection. */
+    struct episode_store store;       /* Opened only for a run that has a use for it. */
+    struct episode_checkpoint origin; /* --from gives one of these two. */
+    struct turn_point point;
+    char *from;                    /* Its whole name. */
     struct network_policy network; /* What --network gives outside servers. */
     struct player *players;
     size_t player_count;

@@ -65,6 +65,10 @@ int journal_set_planned(struct catalog *catalog, struct run_record *run, uint64_
 /* Stores all the entries durably or none, and then gives their lines. */
 int journal_append(struct catalog *catalog, struct run_record *run, const struct journal_entry *entries,
                    size_t count, struct outcome_lines *lines, struct error *err);
+/* The same for a run and for one entry, within the caller's transaction. */
+int journal_insert_run(struct catalog *catalog, struct run_record *run, struct error *err);
+int journal_insert_episode(struct catalog *catalog, struct run_record *run, const struct journal_entry *entry,
+                           struct error *err);
 
 /* Completes the start of an id. None, or more than one, is ERROR_INPUT. With no `is_run`, only runs are
  * sought. */

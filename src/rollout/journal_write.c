@@ -53,11 +53,8 @@ static int last_row_number(struct catalog *catalog, int64_t *number, struct erro
     return take_number(catalog, catalog_query(catalog, err, "SELECT last_insert_rowid()", ""), number, err);
 }
 
-static int insert_run(void *argument, struct error *err)
+int journal_insert_run(struct catalog *catalog, struct run_record *run, struct error *err)
 {
-    struct catalog *catalog = ((struct new_run *)argument)->catalog;
-    struct run_record *run = ((struct new_run *)argument)->run;
-
     if (catalog_change(catalog, err, "INSERT INTO runs (id, created, planned) VALUES (?, ?, ?)", "sii",
                        run->id, run->created, (int64_t)run->planned) < 0 ||
         last_row_number(catalog, &run->number, err) < 0)
@@ -72,6 +69,13 @@ static int insert_run(void *argument, struct error *err)
             return -1;
     }
     return 0;
+}
+
+static int insert_run(void *argument, struct error *err)
+{
+    const struct new_run *new_run = argument;
+
+    return journal_insert_run(new_run->catalog, new_run->run, err);
 }
 
 int journal_add_run(struct catalog *catalog, struct run_record *run, struct error *err)
@@ -156,19 +160,35 @@ static int insert_entries(void *argument, struct error *err)
     return 0;
 }
 
+static struct outcome_line write_line(const struct journal_entry *entry, uint64_t position)
+{
+    const struct outcome *outcome = &entry->episode.outcome;
+    AUTO_JSON json_t *object = outcome_to_json(outcome);
+
+    return (struct outcome_line){position, outcome->status, json_to_string(object)};
+}
+
+int journal_insert_episode(struct catalog *catalog, struct run_record *run, const struct journal_entry *entry,
+                           struct error *err)
+{
+    struct outcome_line line = write_line(entry, run->outcomes++);
+    struct append append = {catalog, run, entry, 1, .lines = {&line, 1}};
+    int result = insert_entries(&append, err);
+
+    json_decref(append.files);
+    free(line.json);
+    return result;
+}
+
 int journal_append(struct catalog *catalog, struct run_record *run, const struct journal_entry *entries,
                    size_t count, struct outcome_lines *lines, struct error *err)
 {
     struct append append = {.catalog = catalog, .run = run, .entries = entries, .count = count};
 
     append.lines = (struct outcome_lines){reallocate(NULL, count, sizeof *lines->items), count};
-    for (size_t i = 0; i < count; i++) {
-        const struct outcome *outcome = &entries[i].episode.outcome;
-        AUTO_JSON json_t *object = outcome_to_json(outcome);
+    for (size_t i = 0; i < count; i++)
+        append.lines.items[i] = write_line(&entries[i], run->outcomes + i);
 
-        append.lines.items[i] =
-            (struct outcome_line){run->outcomes + i, outcome->status, json_to_string(object)};
-    }
     int result = catalog_transaction(catalog, insert_entries, &append, err);
 
     json_decref(append.files);

@@ -3,7 +3,8 @@
 #include "rollout/claim.h"
 #include "rollout/journal.h"
 
-#define ORPHANED \
+#define ORPHANED           \
+    "resumes IS NULL AND " \
     "NOT EXISTS (SELECT 1 FROM episodes WHERE episodes.id = substr(episode_checkpoints.episode, 1, 16))"
 
 static int delete_rows(struct catalog *catalog, const char *sql, const char *id, uint64_t *count,

@@ -38,8 +38,12 @@ const struct parameter run_parameters[] = {
     {MULTIPLIER("grader-timeout-multiplier", grader), .help = "The same for grading alone."},
     GRADING_FLAGS,
     {FLAG("keep", SWITCH, keep, NULL), .help = "Store each episode's world and files when its agent stops."},
-    {FLAG("from", TEXT, from, "EPISODE"),
-     .help = "Start every episode from what --keep stored for this one, or from EPISODE/STEP."},
+    {FLAG("keep-turns", SWITCH, keep_turns, NULL),
+     .help = "Store the whole of each episode before each turn of its model."},
+    {FLAG("checkpoint-seconds", NUMBER, checkpoint_seconds, "SECONDS"), .fallback = "300",
+     .help = "How often a model's episode stores a turn, from which it goes on if the run is resumed."},
+    {FLAG("from", TEXT, from, "EPISODE"), .help = "Start every episode from what --keep stored for this one, "
+                                                  "from EPISODE/STEP, or from EPISODE@TURN."},
 
     {FLAG("model", TEXT, agent.model, "NAME"), .help = "The model, for an agent whose name gives none."},
     {FLAG("base-url", TEXT, agent.base_url, "URL"),
@@ -232,7 +236,8 @@ static bool outlasts_revision(const char *entry, const struct string_list *chang
     const char *start = entry + (is_withheld ? strlen(WITHHELD_ENTRY) : 0);
     AUTO_FREE char *name = copy_bytes(start, strcspn(start, "="));
 
-    if (environment_get(changes, name) || strcmp(name, REGRADE_OPTION) == 0)
+    if (environment_get(changes, name) || strcmp(name, REGRADE_OPTION) == 0 ||
+        strcmp(name, SERVED_OPTION) == 0)
         return false;
     return !is_withheld || starts_with(name, "judge");
 }

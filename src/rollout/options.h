@@ -9,6 +9,8 @@
 #define MOST_PARALLEL 20000
 /* Among the stored options of a regrade: the run that it is of. */
 #define REGRADE_OPTION "regrade"
+/* Among those of a run that a server holds. */
+#define SERVED_OPTION "served"
 
 /* Start one with parameters_reset(). Strings and targets are borrowed. */
 struct run_options {
@@ -22,6 +24,8 @@ struct run_options {
     bool plays_nothing; /* It only gets ready what the tasks need, and so can do without a judge. */
     const char *sandbox;
     bool keep;
+    bool keep_turns;
+    double checkpoint_seconds;
     const char *from;
     uint64_t repeats;
     uint64_t parallel; /* 0 to choose from the machine and the agent. */

@@ -31,7 +31,7 @@ static int open_inputs(void *argument, struct error *err)
     return run->plan.source ? 0 : -1;
 }
 
-static int survey(struct run *run, struct error *err)
+int run_survey(struct run *run, struct error *err)
 {
     struct plan *plan = &run->plan;
 
@@ -44,7 +44,7 @@ static int survey(struct run *run, struct error *err)
     task_source_pin(plan->source, &run->options.source);
     /* The start of an id may come to mean another episode before the run is resumed. */
     if (run->options.from)
-        run->options.from = run->engine.origin.episode;
+        run->options.from = run->engine.from;
     run->workers = run_options_parallel(&run->options);
     run->workers = MIN(run->workers, plan->survey.pending);
     return 0;
@@ -68,7 +68,7 @@ static int store_new_run(void *argument, struct error *err)
 int run_begin(struct run *run, const struct run_options *options, struct error *err)
 {
     run->options = *options;
-    if (settings_make_folders(run->settings, err) < 0 || survey(run, err) < 0)
+    if (settings_make_folders(run->settings, err) < 0 || run_survey(run, err) < 0)
         return -1;
     return fiber_offload(store_new_run, run, err);
 }
@@ -90,6 +90,9 @@ static int load_run(void *argument, struct error *err)
         return error_set(err, ERROR_INPUT,
                          "the run %s is a regrade, in which no agent plays; regrade %s again", id,
                          environment_get(&run->record.options, REGRADE_OPTION));
+    if (environment_get(&run->record.options, SERVED_OPTION))
+        return error_set(err, ERROR_INPUT,
+                         "the run %s is served to a trainer; it goes on when that next uses it", id);
     run->plan.history = catalog_open(run->settings->home, err);
     return run->plan.history ? 0 : -1;
 }
@@ -125,7 +128,7 @@ int run_resume(struct run *run, const char *id, const struct string_list *change
     if (settings_make_folders(run->settings, err) < 0 ||
         fiber_offload(load_run, &(struct lookup){run, id}, err) < 0 ||
         run_options_load(&run->options, &run->targets, &run->record.options, changes, err) < 0 ||
-        survey(run, err) < 0)
+        run_survey(run, err) < 0)
         return -1;
     changes_describe(&run->plan.survey.changes, &run->notes);
     for (size_t i = 0; i < run->plan.player_count; i++) {
@@ -167,6 +170,7 @@ int run_play(struct run *run, struct listener listener, struct error *err)
     struct schedule schedule = {
         .runner = &run->engine.runner,
         .options = &run->options,
+        .store = &run->engine.store,
         .plan = &run->plan,
         .workers = run->workers,
         .journal = run->journal,

@@ -27,7 +27,9 @@ struct run {
     struct string_list targets;
 };
 
-/* Checks every task and stores a new run. Borrows what `options` refers to. Bad input is ERROR_INPUT. */
+/* Opens the engine for `options`, and checks every task. The next two do this. */
+int run_survey(struct run *run, struct error *err);
+/* Stores a new run. Borrows what `options` refers to. Bad input is ERROR_INPUT. */
 int run_begin(struct run *run, const struct run_options *options, struct error *err);
 /* Takes up a stored run, by the start of its id. `changes` is as for run_options_load(). */
 int run_resume(struct run *run, const char *id, const struct string_list *changes, bool rerun_changed,

@@ -6,6 +6,7 @@
 #include "episode/samples.h"
 #include "rollout/recorder.h"
 #include "rollout/supply.h"
+#include "rollout/turn_keeper.h"
 
 struct scheduler {
     const struct schedule *schedule;
@@ -39,6 +40,8 @@ static void play_ticket(struct scheduler *scheduler, struct delivery *delivery)
     struct journal_entry entry = {.agent = ticket->player,
                                   .manifest = json_incref(task->manifest),
                                   .script_hash = script_hash[0] ? script_hash : NULL};
+    struct turn_keeper keeper = {schedule->options, schedule->store, ticket->player, .is_resumable = true,
+                                 .has_past = schedule->plan->history != NULL};
     struct outcome *outcome = &entry.episode.outcome;
 
     *outcome = (struct outcome){
@@ -55,7 +58,7 @@ static void play_ticket(struct scheduler *scheduler, struct delivery *delivery)
     if (delivery->failure)
         runner_give_up(task, delivery->failure, &entry.episode);
     else
-        runner_play(&runner, task, delivery->images, &entry.episode);
+        turn_keeper_play(&keeper, &runner, task, delivery->images, &entry.episode);
     supply_return(scheduler->supply, delivery);
     if (schedule->options->agent.tokens)
         episode_settle_trainable(&entry.episode);

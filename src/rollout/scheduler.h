@@ -23,6 +23,7 @@ struct progress {
 struct schedule {
     const struct runner *runner;
     const struct run_options *options;
+    const struct episode_store *store;
     struct plan *plan;
     uint64_t workers;
     struct catalog *journal;

@@ -16,6 +16,7 @@
 #include "agent/speaker.h"
 #include "base/capture.h"
 #include "base/text.h"
+#include "task/turn_points.h"
 #include "task/world_steps.h"
 
 /* So that no answer can fill another agent's context. */
@@ -297,6 +298,8 @@ static int run_player(struct play *play, const struct cue *cue, struct episode *
     struct agent *player = cast_player(play->runner, step);
     struct asker asker = {play, cue};
     const struct peers peers = {json_object_get(fields, "peers"), ask_peer, &asker};
+    struct message_in_hand message = {play, cue, part};
+    struct boundaries boundaries;
     struct assignment assignment = {
         .episode = part,
         .box = place_of(play, step)->box,
@@ -317,12 +320,14 @@ static int run_player(struct play *play, const struct cue *cue, struct episode *
         .resident = &play_slot(play, step)->resident,
         .lodging = play_slot(play, step)->box,
         .watched_world = play->world,
+        .boundaries = turn_points_offer(&message, &boundaries) ? &boundaries : NULL,
+        .progress = turn_point_reenter(play, cue, part),
     };
 
     if (!fields)
         return -1;
     assignment.solution.is_for_one_message = cue->solution != NULL;
-    if (json_member_switch(fields, "rules_first", false)) {
+    if (json_member_switch(fields, "rules_first", false) && !assignment.progress) {
         if (speaker_run(&assignment, err) < 0)
             return -1;
         part->outcome.stop = STOP_DONE;

@@ -19,6 +19,8 @@ struct cue {
     const struct agent_step *solution; /* What the oracle plays for this message, in place of the agent's. */
     double timeout;                    /* Seconds, in place of the agent's own. */
     deadline_t latest;                 /* The deadline of another agent that waits for the answer. */
+    json_t
+        *loop; /* What a sender other than the agent's own step needs to give it again from a turn point. */
 };
 
 struct response {

@@ -64,12 +64,15 @@ struct play {
     bool without_agent;        /* The pass that grades the untouched start state. */
     bool is_shared_part;       /* The pass that runs a group's shared steps, and no others. */
     bool stops_before_agent;
-    /* The runner's three, in the episode's own pass alone. */
+    /* The runner's five, in the episode's own pass alone. */
     const struct episode_store *kept;
     const struct episode_checkpoint *origin;
     const struct watcher *watcher;
-    const struct past *past; /* See task/past.h. Or NULL. */
-    bool is_refused;         /* That is not enough to grade. */
+    const struct turn_listener *turns;
+    const struct turn_point *point;
+    const struct step *resumed_step; /* The one that was under way at that, until its agent goes on. */
+    const struct past *past;         /* See task/past.h. Or NULL. */
+    bool is_refused;                 /* That is not enough to grade. */
 
     struct world *world;           /* Or NULL. */
     struct slot *slots;            /* One for each step. */

@@ -9,6 +9,7 @@
 #include "task/reward.h"
 #include "task/schedule.h"
 #include "task/sidecars.h"
+#include "task/turn_points.h"
 
 /* Whether the agent could have brought this failure about. A sandbox that simply died is the machine's doing.
  */
@@ -26,9 +27,13 @@ static bool could_be_the_agents(struct play *play, const struct error *err)
     return starved;
 }
 
-/* Gives it what is done already: by its group, or in its past. */
+/* Gives it what is done already: by its group, before its turn point, or in its past. */
 static int catch_up(struct play *play, struct error *err)
 {
+    if (play->point) {
+        play->failed_to_prepare = turn_point_restore(play, play->point, err) < 0;
+        return play->failed_to_prepare ? -1 : 0;
+    }
     if (!play->past)
         return group_join(play, err);
     play->failed_to_prepare = past_restore(play, err) < 0;
@@ -295,8 +300,11 @@ static void play_out(struct play *play)
 void runner_play(const struct runner *runner, const struct task *task, const struct task_images *images,
                  struct episode *episode)
 {
-    play_out(&(struct play){runner, task, episode, images, .kept = runner->kept, .origin = runner->origin,
-                            .watcher = runner->watcher});
+    if (runner->point)
+        episode->outcome.seed = (uint64_t)json_member_number(runner->point->state, "seed", 0);
+    play_out(&(struct play){runner, task, episode, images, .kept = runner->kept,
+                            .origin = runner->point ? NULL : runner->origin, .watcher = runner->watcher,
+                            .turns = runner->turns, .point = runner->point});
 }
 
 void runner_regrade(const struct runner *runner, const struct task *task, const struct task_images *images,

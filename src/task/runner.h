@@ -2,12 +2,21 @@
 #pragma once
 
 #include "agent/agent.h"
-#include "episode/checkpoint.h"
+#include "episode/turn_point.h"
 #include "grade/tools.h"
 #include "task/stage.h"
 #include "task/watcher.h"
 
 #define PASSING_REWARD 1
+
+/* Is offered a turn point before each turn of the run's agent at which one can be taken. */
+struct turn_listener {
+    bool (*wants)(void *context, uint64_t turn);
+    /* It may take over what the point holds. */
+    int (*take)(void *context, struct turn_point *point, struct error *err);
+    void *context;
+    struct checkpoints *checkpoints;
+};
 
 /* What episodes run with. All of it is borrowed. */
 struct runner {
@@ -26,6 +35,9 @@ struct runner {
     const struct episode_store *kept;        /* Where each episode's checkpoint goes, or NULL. */
     const struct episode_checkpoint *origin; /* What episodes start from, or NULL. */
     const struct watcher *watcher;           /* Or NULL. */
+    const struct turn_listener *turns;       /* Or NULL. */
+    const struct turn_point
+        *point; /* What episodes go on from, or NULL. It must last until their agents have. */
 };
 
 /* The images of a task's sandbox steps, in their order, each of them held. A zeroed struct has none. */

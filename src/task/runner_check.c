@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "task/cast.h"
 #include "task/checks.h"
 #include "task/images.h"
 #include "task/steps/control.h"
 #include "task/steps/custom.h"
+#include "task/turn_points.h"
 #include "task/world_steps.h"
 
 bool runner_needs_stages(const struct task *task)
@@ -85,6 +85,8 @@ static int check_agent(const struct runner *runner, const struct task *task, con
 {
     const struct step *lead = cast_lead(task);
 
+    if (runner->point && turn_point_check(runner->point, task, err) < 0)
+        return error_wrap(err, "--from");
     if (runner->origin && !lead)
         return error_set(err, ERROR_INPUT, "task %s has no agent to start --from", task->name);
     if (runner->origin &&

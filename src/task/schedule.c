@@ -49,8 +49,8 @@ static int is_wanted(struct play *play, const struct step *step, struct error *e
 {
     if (fiber_cancelled())
         return error_set(err, ERROR_CANCELLED, "cancelled");
-    if (play->is_cut_short)
-        return 0;
+    if (play->is_cut_short || step == play->resumed_step)
+        return !play->is_cut_short;
     if (origin_covers(play, step))
         return origin_restore_value(play, step, err);
     if (!step->when)
@@ -64,7 +64,8 @@ static int is_wanted(struct play *play, const struct step *step, struct error *e
 /* What a graph has done to its world before the first agent comes is not the agent's work. */
 static int mark_start(struct play *play, const struct step *step, struct error *err)
 {
-    if (!step->fields || !play->world || play->origin || step != task_find_step(play->task, STEP_AGENT))
+    if (!step->fields || !play->world || play->origin || step == play->resumed_step ||
+        step != task_find_step(play->task, STEP_AGENT))
         return 0;
 
     AUTO_JSON json_t *result = world_control(play->world, "data/mark", NULL, err);

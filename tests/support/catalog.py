@@ -4,7 +4,7 @@ import re
 import sqlite3
 from contextlib import closing
 
-FORMAT = 5
+FORMAT = 6
 
 # The tables that each released version added.
 RELEASED = {
@@ -21,6 +21,11 @@ def make_old(rollcage, version):
         tables = dict(catalog.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'table'"))
         for table in tables.keys() - kept:
             catalog.execute(f"DROP TABLE {table}")
+        if "episode_checkpoints" in kept:
+            catalog.executescript(
+                "DROP INDEX episode_checkpoints_by_resumes;"
+                "ALTER TABLE episode_checkpoints DROP resumes; ALTER TABLE episode_checkpoints DROP state"
+            )
         definition = re.sub(r"agent INTEGER[^,]*,|agent, ", "", tables["episodes"].split("(", 1)[1])
         catalog.execute(f"CREATE TABLE old ({definition}")
         columns = ", ".join(row[1] for row in catalog.execute("PRAGMA table_info(old)"))

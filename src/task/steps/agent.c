@@ -28,7 +28,8 @@ static int bring_in_agent(struct play *play, const struct step *step, struct err
     const char *from = json_member_string(fields, "from");
     const struct cue cue = {step, step, .text = agent_instruction(play, step, fields)};
 
-    if (!fields || cast_enter(play, step, from ? cast_member(play->task, from) : NULL, err) < 0)
+    if (!fields || (step != play->resumed_step &&
+                    cast_enter(play, step, from ? cast_member(play->task, from) : NULL, err) < 0))
         return -1;
     if (!cue.text)
         return 0;

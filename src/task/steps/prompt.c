@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "task/cast.h"
 #include "task/steps/agent.h"
+#include "task/turn_points.h"
 
 #define DEFAULT_TURNS 10
 #define END_MARK "[END]"
@@ -47,14 +47,26 @@ static int hear_user(struct play *play, struct dialogue *dialogue, struct error 
 
 static int converse(struct play *play, struct dialogue *dialogue, uint64_t most_turns, struct error *err)
 {
+    const json_t *resumed = turn_point_loop(play, dialogue->to_agent.sender);
+
+    dialogue->turns = (uint64_t)json_member_number(resumed, "turns", 0);
+    dialogue->said = copy_string(json_member_string(resumed, "said"));
+    if (dialogue->said)
+        dialogue->to_agent.text = dialogue->said;
     if (!dialogue->to_agent.text && hear_user(play, dialogue, err) < 0)
         return -1;
     while (!dialogue->was_ended) {
+        AUTO_JSON json_t *loop = json_pack("{s:I, s:o}", "turns", (json_int_t)dialogue->turns, "said",
+                                           json_from_text(dialogue->said));
+        struct cue cue = dialogue->to_agent;
+
+        cue.loop = loop;
         cast_response_free(&dialogue->last);
-        if (cast_prompt(play, &dialogue->to_agent, &dialogue->last, err) < 0)
+        if (cast_prompt(play, &cue, &dialogue->last, err) < 0)
             return -1;
         dialogue->to_agent.images = NULL;
-        if (++dialogue->turns == most_turns || dialogue->last.stop != STOP_DONE)
+        if (++dialogue->turns == most_turns || dialogue->last.stop != STOP_DONE ||
+            (dialogue->last.has_left && play->episode->reins))
             return 0;
         if (hear_user(play, dialogue, err) < 0)
             return -1;

@@ -5,8 +5,8 @@
 #include "agent/occasion.h"
 #include "base/text.h"
 #include "base/toml_json.h"
-#include "task/cast.h"
 #include "task/steps/agent.h"
+#include "task/turn_points.h"
 
 #define DEFAULT_TURNS 100
 #define DEFAULT_MESSAGE "It is your turn."
@@ -116,11 +116,35 @@ static void pass_on(struct circle *circle)
     }
 }
 
+/* As `seat` is about to be given its turn. */
+static json_t *describe_loop(const struct circle *circle, const struct seat *seat)
+{
+    json_t *unheard = json_array();
+
+    for (size_t i = 0; i < circle->count; i++)
+        json_array_append_new(unheard, json_from_text(buffer_string(&circle->seats[i].unheard)));
+    return json_pack("{s:I, s:I, s:o}", "turns", (json_int_t)circle->turns, "seat",
+                     (json_int_t)(seat - circle->seats), "unheard", unheard);
+}
+
+/* The reverse, which returns that seat. */
+static struct seat *restore_loop(struct circle *circle, const json_t *loop)
+{
+    const json_t *unheard = json_object_get(loop, "unheard");
+
+    for (size_t i = 0; i < circle->count && i < json_array_size(unheard); i++)
+        buffer_append_string(&circle->seats[i].unheard, json_string_value(json_array_get(unheard, i)));
+    circle->turns = (uint64_t)json_member_number(loop, "turns", 0);
+    return &circle->seats[(size_t)json_member_number(loop, "seat", 0) % circle->count];
+}
+
 static int take_turn(struct circle *circle, struct seat *seat, struct error *err)
 {
     const struct step *step = circle->step;
     AUTO_FREE char *text = write_message(circle, seat);
-    const struct cue cue = {step, seat->agent, text, .timeout = isfinite(step->timeout) ? step->timeout : 0};
+    AUTO_JSON json_t *loop = circle->play->turns ? describe_loop(circle, seat) : NULL;
+    const struct cue cue = {step, seat->agent, text, .timeout = isfinite(step->timeout) ? step->timeout : 0,
+                            .loop = loop};
 
     buffer_free(&seat->unheard);
     cast_response_free(&circle->last);
@@ -136,8 +160,11 @@ static int take_turn(struct circle *circle, struct seat *seat, struct error *err
 static int go_round(struct circle *circle, struct error *err)
 {
     uint64_t most = (uint64_t)json_member_number(circle->fields, "turns", DEFAULT_TURNS);
+    const json_t *resumed = turn_point_loop(circle->play, circle->step);
     struct seat *seat;
 
+    if (resumed && take_turn(circle, restore_loop(circle, resumed), err) < 0)
+        return -1;
     for (;;) {
         if (choose(circle, &seat, err) < 0)
             return -1;

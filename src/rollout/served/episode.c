@@ -1,0 +1,84 @@
+#include "rollout/served/episode.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "episode/samples.h"
+#include "rollout/served/rows.h"
+#include "task/images.h"
+
+int served_take_place(struct served_run *run, deadline_t deadline, struct error *err)
+{
+    while (run->in_flight >= run->terms.parallel && !run->is_closing) {
+        if (condition_wait(&run->has_place, deadline, err) < 0) {
+            /* It may have been woken for a place that it now leaves to the next. */
+            condition_wake_one(&run->has_place);
+            return -1;
+        }
+    }
+    if (run->is_closing)
+        return served_check_open(run, err);
+    run->in_flight++;
+    return 0;
+}
+
+void served_leave_place(struct served_run *run)
+{
+    run->in_flight--;
+    condition_wake_one(&run->has_place);
+}
+
+void served_name_episode(const struct served_run *run, const struct task *task, uint64_t seed,
+                         struct journal_entry *entry)
+{
+    struct outcome *outcome = &entry->episode.outcome;
+    const char *script_hash = run->run.plan.players[0].script_hash;
+
+    entry->manifest = json_incref(task->manifest);
+    entry->script_hash = script_hash[0] ? script_hash : NULL;
+    *outcome = (struct outcome){
+        .task = copy_string(task->name),
+        .task_version = copy_string(task->version),
+        .versions = json_incref(task->versions),
+        .agent = copy_string(environment_get(&run->run.record.options, "agent")),
+        .seed = seed,
+    };
+    memcpy(outcome->run, run->run.record.id, ID_SIZE);
+    id_generate(outcome->episode);
+}
+
+json_t *served_record_episode(struct served_run *run, struct journal_entry *entry)
+{
+    struct error err;
+
+    if (run->run.options.agent.tokens && !run->is_stepped)
+        episode_settle_trainable(&entry->episode);
+    if (served_rows_add_episode(run, entry, &err) < 0) {
+        log_warning("%s", err.message);
+        error_blame(&err, ERROR_SYSTEM);
+        episode_fail(&entry->episode, &err);
+    }
+    return outcome_to_json(&entry->episode.outcome);
+}
+
+void served_entry_free(struct journal_entry *entry)
+{
+    episode_free(&entry->episode);
+    json_decref(take_pointer(&entry->manifest));
+}
+
+int served_fetch_images(struct served_run *run, const struct task *task, struct task_images *images,
+                        struct error *err)
+{
+    while (run->fetchers >= run->run.settings->parallel_fetches) {
+        if (condition_wait(&run->has_fetcher, NO_DEADLINE, err) < 0)
+            return -1;
+    }
+    run->fetchers++;
+
+    int result = task_images_get(&run->run.engine.runner, task, false, images, err);
+
+    run->fetchers--;
+    condition_wake_all(&run->has_fetcher);
+    return result;
+}
