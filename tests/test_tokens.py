@@ -100,6 +100,9 @@ def test_missing_ids_make_an_episode_untrainable(rollcage, model, tmp_path):
     def entries(choice):
         return choice["logprobs"]["content"]
 
+    def sample_nothing(body, choice):
+        body["usage"]["completion_tokens"], choice["token_ids"], choice["logprobs"] = 0, [], None
+
     no_ids, no_logprobs = "no token ids", "no log-probabilities"
     cases = {
         "no-prompt": (lambda body, _: body.update(prompt_token_ids=None), no_ids),
@@ -111,6 +114,7 @@ def test_missing_ids_make_an_episode_untrainable(rollcage, model, tmp_path):
         "no-logprobs": (lambda _, choice: choice.update(logprobs=None), no_logprobs),
         "null-logprob": (lambda _, choice: entries(choice)[1].update(logprob=None), no_logprobs),
         "uneven": (lambda _, choice: entries(choice).pop(), "differ in number"),
+        "nothing": (sample_nothing, None),
         "wide": (lambda _, choice: entries(choice)[0].update(logprob=-0.1), None),
     }
 
@@ -127,7 +131,7 @@ def test_missing_ids_make_an_episode_untrainable(rollcage, model, tmp_path):
     for name in cases:
         write_checked(tmp_path / "tasks" / name, ANSWERED, files={"instruction.md": name})
     outcomes = by_name(rollcage.run(tmp_path / "tasks", *model_flags(model), "--tokens"))
-    [row] = export(rollcage, outcomes["wide"]["run"])
+    [row] = export(rollcage, outcomes["wide"]["episode"])
 
     for name, (_, reason) in cases.items():
         assert (outcomes[name]["reward"], outcomes[name]["trainable"]) == (1, reason is None), name
@@ -139,6 +143,8 @@ def test_only_a_run_with_tokens_asks_for_them_or_says_whether_it_is_trainable(ro
     folder = write_checked(tmp_path / "task", ANSWERED)
     plain = rollcage.run_one(folder, *model_flags(model))
     idle = rollcage.run_one(folder, "--agent", "nop", "--tokens")
+    named = ["--agent", "model:claude-like", "--base-url", model.url, "--tokens"]
+    assert rollcage.run_one(folder, *named, env={"OPENAI_API_KEY": "", "ANTHROPIC_API_KEY": KEY})["trainable"]
     refusal = rollcage("run", folder, *model_flags(model), "--tokens", "--api", "anthropic", status=2)
 
     assert {"trainable", "untrainable"}.isdisjoint(plain)

@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -179,6 +180,11 @@ void json_write_real(struct buffer *text, double value)
 {
     char digits[32];
 
+    /* Most of a sample's log-probabilities. */
+    if (value == 0 && !signbit(value)) {
+        buffer_append_string(text, "0.0");
+        return;
+    }
     for (int precision = 15; precision <= 17; precision++) {
         snprintf(digits, sizeof digits, "%.*g", precision, value);
         if (strtod(digits, NULL) == value)

@@ -202,10 +202,12 @@ static const char *read_call(struct token_call *call, const struct token_log *lo
     return is_sound ? NULL : TOKENS_DAMAGED;
 }
 
+/* One that sampled nothing does not count. */
 static bool is_call(const struct event *event)
 {
     return event->kind == EVENT_MESSAGE && event->role == ROLE_AGENT && !event->is_supporting &&
-           json_object_get(event->data, "model");
+           json_object_get(event->data, "model") &&
+           json_member_number(json_object_get(event->data, "tokens"), "sampled", -1) != 0;
 }
 
 struct token_log token_log_read(const struct trajectory *trajectory)
@@ -303,6 +305,8 @@ static void put_name(json_t *record)
 
 json_t *token_record_new(const struct token_report *report, const struct trajectory *trajectory)
 {
+    if (report->state == TOKENS_NONE_SAMPLED)
+        return json_pack("{s:i, s:i}", "version", RECORD_VERSION, "sampled", 0);
     if (report->state != TOKENS_WHOLE)
         return json_pack("{s:i, s:s}", "version", RECORD_VERSION, "problem", problems[report->state].code);
 

@@ -97,7 +97,10 @@ void token_report_read(struct token_report *report, const json_t *reply,
     report->logprobs = reallocate(NULL, json_array_size(entries) + 1, sizeof *report->logprobs);
     report->images = list_images(conversation);
 
-    if (!read_ids(prompt, report->ids) || !read_ids(sampled, report->ids + report->prompt_count))
+    if (json_is_array(sampled) && report->sampled_count == 0 &&
+        json_member_number(json_object_get(reply, "usage"), "completion_tokens", -1) == 0)
+        report->state = TOKENS_NONE_SAMPLED;
+    else if (!read_ids(prompt, report->ids) || !read_ids(sampled, report->ids + report->prompt_count))
         report->state = TOKENS_NO_IDS;
     else if (!read_logprobs(entries, report->logprobs))
         report->state = TOKENS_NO_LOGPROBS;

@@ -9,6 +9,8 @@
 enum token_report_state {
     TOKENS_NOT_ASKED,
     TOKENS_WHOLE,
+    TOKENS_NONE_SAMPLED, /* SGLang takes a limit of 0, with which a client could otherwise spoil its episode.
+                          */
     TOKENS_NO_IDS,
     TOKENS_NO_LOGPROBS,
     TOKENS_UNEVEN, /* There are not as many log-probabilities as sampled ids. */
