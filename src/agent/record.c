@@ -93,6 +93,8 @@ void observe_reply(struct observation *observation, const struct reply *reply, s
     observation->is_error = reply->code != NULL;
     if (reply->code)
         set_detail(observation, "code", json_from_text(reply->code));
+    if (reply->ruling)
+        json_object_update(observation->details, reply->ruling);
 }
 
 void observe_note(struct observation *observation, const char *format, ...)

@@ -231,8 +231,9 @@ static int call(struct task_servers *servers, struct task_server *server, const 
     if (!server->peer && connect_to(servers, server, err) < 0)
         return -1;
     server->plan.call_seconds = seconds_left(deadline, DEFAULT_TOOL_SECONDS);
-    if (peer_call(server->peer, tool, arguments, NULL, clock_wall() * (MOMENT_SECOND / 1000), reply, err) ==
-        0)
+    const struct call_context context = {.now = clock_wall() * (MOMENT_SECOND / 1000)};
+
+    if (peer_call(server->peer, tool, arguments, &context, reply, err) == 0)
         return 0;
     if (err->kind == ERROR_TIMEOUT)
         return error_set(err, ERROR_TIMEOUT, "the server gave no answer in time");

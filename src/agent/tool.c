@@ -306,6 +306,15 @@ static int call_world_until(struct world *world, const struct call *call, deadli
     return 0;
 }
 
+/* A referee's word comes before the clock's, since the call that ended the work did finish. */
+static void follow_ruling(struct outcome *outcome, const struct reply *reply)
+{
+    if (json_object_get(reply->ruling, "terminated"))
+        outcome->stop = reply->code ? STOP_CRASH : STOP_DONE;
+    else if (json_object_get(reply->ruling, "truncated"))
+        outcome->stop = STOP_MAX_TURNS;
+}
+
 int toolbox_call_world(struct toolbox *toolbox, const char *name, json_t *arguments, struct reply *reply,
                        struct observation *observation, struct error *err)
 {
@@ -317,6 +326,7 @@ int toolbox_call_world(struct toolbox *toolbox, const char *name, json_t *argume
         return -1;
     observe_reply(observation, reply, toolbox->output_limit);
     end_call(toolbox, observation);
+    follow_ruling(&assignment->episode->outcome, reply);
     return 0;
 }
 

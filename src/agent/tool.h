@@ -75,7 +75,7 @@ struct toolbox toolbox_new(const struct assignment *assignment, const struct set
                            size_t output_limit);
 /*
  * Checks and makes a call. Afterwards the outcome's `stop` is set if the agent has run out of time, memory or
- * disk. Fails only when the episode cannot go on.
+ * disk, or a referee has ended its work. Fails only when the episode cannot go on.
  */
 int toolbox_call(struct toolbox *toolbox, const char *name, json_t *arguments,
                  struct observation *observation, struct error *err);

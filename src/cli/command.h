@@ -87,6 +87,7 @@ extern const struct command up_command;
 extern const struct command new_app_command;
 extern const struct command new_world_command;
 extern const struct command new_task_command;
+extern const struct command new_gym_command;
 extern const struct command serve_command;
 extern const struct command play_command;
 extern const struct command gc_command;

@@ -29,6 +29,7 @@ const struct command *const commands[] = {
     &new_app_command,
     &new_world_command,
     &new_task_command,
+    &new_gym_command,
     &serve_command,
     &sandbox_create_command,
     &sandbox_exec_command,

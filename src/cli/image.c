@@ -117,6 +117,7 @@ static void add_json_line(void *text, const struct image_record *record)
                   json_from_text(record->config.workdir), "user", json_from_text(record->config.user));
 
     json_object_set_new(line, "entrypoint", json_from_strings(&record->config.entrypoint));
+    json_object_set_new(line, "cmd", json_from_strings(&record->config.cmd));
     json_object_set_new(line, "healthcheck", describe_healthcheck(&record->config.healthcheck));
     json_write(text, line);
     buffer_append_string(text, "\n");

@@ -1,4 +1,5 @@
-/* rollcage new app|world|task. Each also makes what it needs and the bundle lacks, so that it runs at once.
+/* rollcage new app|world|task|gym. Each also makes what it needs and the bundle lacks, so that it runs at
+ * once.
  */
 #include <ctype.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/new/code.h"
+#include "cli/new/gym.h"
 #include "cli/new/scaffold.h"
 #include "cli/new/sources.h"
 #include "store/bundles.h"
@@ -22,10 +24,13 @@ struct new_options {
     const char *from;
     const char *world;
     struct string_list apps;
+    const char *name;
+    struct gym_options gym;
 };
 
 struct making {
     const char *name;
+    const char *argument; /* The command's own, which is usually the name. */
     const struct new_options *options;
     const struct settings *settings;
     enum dialect dialect;
@@ -297,14 +302,28 @@ static int make_task(struct making *making, struct error *err)
     return 0;
 }
 
-static int run_new(struct invocation *call, int (*make)(struct making *, struct error *), struct error *err)
+static int make_gym(struct making *making, struct error *err)
+{
+    const char *app = scaffold_add_folder(&making->scaffold, "apps", making->name, err);
+    const char *task = app ? scaffold_add_folder(&making->scaffold, "tasks", making->name, err) : NULL;
+
+    if (!task || gym_write_app(app, making->argument, &making->options->gym, err) < 0 ||
+        gym_write_task(task, making->name, err) < 0)
+        return -1;
+    suggest(making, "rollcage run ", task, " --agent human");
+    return 0;
+}
+
+static int run_new(struct invocation *call, const char *name, int (*make)(struct making *, struct error *),
+                   struct error *err)
 {
     const struct new_options *options = call->options;
     struct making making = {
-        .name = call->arguments.items[0],
+        .name = name,
+        .argument = call->arguments.items[0],
         .options = options,
         .settings = &call->settings,
-        .dialect = strcmp(options->language, "lua") == 0 ? DIALECT_LUA : DIALECT_PYTHON,
+        .dialect = options->language && strcmp(options->language, "lua") == 0 ? DIALECT_LUA : DIALECT_PYTHON,
         .scaffold = scaffold_open(options->bundle),
     };
     AUTO_BUFFER struct buffer text = {0};
@@ -321,26 +340,36 @@ static int run_new(struct invocation *call, int (*make)(struct making *, struct 
 
 static int run_new_app(struct invocation *call, struct error *err)
 {
-    return run_new(call, make_app, err);
+    return run_new(call, call->arguments.items[0], make_app, err);
 }
 
 static int run_new_world(struct invocation *call, struct error *err)
 {
-    return run_new(call, make_world, err);
+    return run_new(call, call->arguments.items[0], make_world, err);
 }
 
 static int run_new_task(struct invocation *call, struct error *err)
 {
-    return run_new(call, make_task, err);
+    return run_new(call, call->arguments.items[0], make_task, err);
+}
+
+static int run_new_gym(struct invocation *call, struct error *err)
+{
+    const struct new_options *options = call->options;
+    AUTO_FREE char *derived = gym_name_of(call->arguments.items[0], LONGEST_OWN_NAME);
+
+    return run_new(call, options->name ? options->name : derived, make_gym, err);
 }
 
 /* clang-format off */
 #define FLAG(member) .offset = offsetof(struct new_options, member)
+#define BUNDLE_FLAG \
+    {"bundle", .type = PARAMETER_TEXT, FLAG(bundle), .placeholder = "DIR", \
+     .help = "The bundle to add to. By default the current folder, or the bundle that it is in."}
 #define SHARED_FLAGS \
     {"language", .type = PARAMETER_TEXT, FLAG(language), .placeholder = "python|lua", .fallback = "python", \
      .help = "The language of the code."}, \
-    {"bundle", .type = PARAMETER_TEXT, FLAG(bundle), .placeholder = "DIR", \
-     .help = "The bundle to add to. By default the current folder, or the bundle that it is in."}
+    BUNDLE_FLAG
 
 static const struct parameter app_flags[] = {
     {"from", .type = PARAMETER_TEXT, FLAG(from), .placeholder = "FILE",
@@ -360,6 +389,18 @@ static const struct parameter task_flags[] = {
     {"world", .type = PARAMETER_TEXT, FLAG(world), .placeholder = "NAME",
      .help = "A world of the bundle, or a built-in one. By default the bundle's only one."},
     SHARED_FLAGS,
+    {0},
+};
+
+static const struct parameter gym_flags[] = {
+    {"gem", .type = PARAMETER_SWITCH, FLAG(gym.is_gem), .help = "The id is GEM's, and not Gymnasium's."},
+    {"name", .type = PARAMETER_TEXT, FLAG(name), .placeholder = "NAME",
+     .help = "Of the app and the task. By default it comes from the id."},
+    {"package", .type = PARAMETER_LIST, FLAG(gym.packages), .placeholder = "REQUIREMENT",
+     .help = "Another package for pip to install."},
+    {"image", .type = PARAMETER_TEXT, FLAG(gym.image), .placeholder = "IMAGE",
+     .help = "The image to install them on, which may be host. By default one of Python's."},
+    BUNDLE_FLAG,
     {0},
 };
 /* clang-format on */
@@ -402,4 +443,18 @@ const struct command new_task_command = {
     .options_size = sizeof(struct new_options),
     .needs = NEEDS_SETTINGS,
     .run = run_new_task,
+};
+
+const struct command new_gym_command = {
+    .name = "new gym",
+    .arguments = "ID",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .summary = "Make a task of a Gymnasium or GEM environment.",
+    .details =
+        "The environment runs in a sandbox, as the app apps/NAME of tasks/NAME. Nothing is overwritten.",
+    .flags = gym_flags,
+    .options_size = sizeof(struct new_options),
+    .needs = NEEDS_SETTINGS,
+    .run = run_new_gym,
 };

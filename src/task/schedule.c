@@ -246,6 +246,12 @@ static int conclude(struct schedule *schedule, const struct step *step, int resu
         go_back(schedule, step->retry_from);
         return 0;
     }
+    /* A server's outage is no agent's doing, whichever step met it. */
+    if ((result == 0 || err->kind != ERROR_CANCELLED) && play->world &&
+        world_check_servers(play->world, err) < 0) {
+        play->failed_to_prepare = true;
+        return -1;
+    }
     /* An outage is never tolerated, or it would become a low reward. */
     if (result < 0 && (!step->tolerated || slot->support_failed ||
                        (err->kind != ERROR_INPUT && err->kind != ERROR_TIMEOUT))) {
@@ -256,9 +262,7 @@ static int conclude(struct schedule *schedule, const struct step *step, int resu
         tolerate(play, step, err);
     slot->state = SLOT_DONE;
     slot->follows_agent = play->agent_has_acted;
-    /* A server that never starts is no agent's doing, whichever step first called it. */
-    play->failed_to_prepare = play->world && world_check_servers(play->world, err) < 0;
-    return play->failed_to_prepare ? -1 : 0;
+    return 0;
 }
 
 static int wait_for_branch(struct schedule *schedule, struct error *err)

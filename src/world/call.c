@@ -110,8 +110,11 @@ static int check_and_run(struct world *world, const struct world_tool *tool, con
         reply_fail(reply, CODE_INVALID, "the arguments must be a JSON object");
         return 0;
     }
-    if (outside)
-        return outside_call(outside, tool->function, given, call->role, rules_now(world->rules), reply, err);
+    if (outside) {
+        const struct call_context context = {call->role, rules_now(world->rules), world->seed};
+
+        return outside_call(outside, tool->function, given, &context, reply, err);
+    }
 
     AUTO_JSON json_t *checked = schema_apply(tool->function->schema, given, err);
 

@@ -27,12 +27,22 @@ void outside_set_settings(struct outside *outside, const json_t *settings);
 struct outside *outside_fork(struct outside *source, struct error *err);
 void outside_free(struct outside *outside);
 
-/* As program_run(). The server checks its own arguments. */
-int outside_call(struct outside *outside, const struct function *tool, json_t *arguments, const char *role,
-                 moment_t now, struct reply *reply, struct error *err);
+/* What a server is told of a call, beside its arguments. */
+struct call_context {
+    const char *role; /* Or NULL. */
+    moment_t now;
+    uint64_t seed; /* The world's, which only a referee gets. */
+};
 
-/* Fails if its last call found that the server does not start, and no earlier call can be the cause. */
-int outside_check_start(const struct outside *outside, struct error *err);
+/* As program_run(). The server checks its own arguments. A referee's failure is ERROR_LOST, and no reply. */
+int outside_call(struct outside *outside, const struct function *tool, json_t *arguments,
+                 const struct call_context *context, struct reply *reply, struct error *err);
+
+/*
+ * Fails if its last call found that the server does not start, and no earlier call can be the cause; or if it
+ * is a referee that has ever failed.
+ */
+int outside_check_outage(const struct outside *outside, struct error *err);
 
 /* Data is files, or collections as a JSON object. Either may be NULL. */
 int outside_add(struct outside *outside, const struct file_tree *files, const json_t *collections,

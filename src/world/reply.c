@@ -74,5 +74,6 @@ void reply_free(struct reply *reply)
     buffer_free(&reply->text);
     json_decref(reply->content);
     json_decref(reply->structured);
+    json_decref(reply->ruling);
     *reply = (struct reply){0};
 }

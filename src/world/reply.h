@@ -18,6 +18,7 @@ struct reply {
     bool is_json;       /* The text is a value's JSON, and not a string that was returned as it is. */
     json_t *content;    /* MCP content blocks, when text alone would lose something. Otherwise NULL. */
     json_t *structured; /* An outside server's structuredContent, or NULL. */
+    json_t *ruling;     /* A referee's {reward?, terminated?, truncated?}, or NULL. */
 };
 
 #define AUTO_WORLD_REPLY AUTO(reply_free)

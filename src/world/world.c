@@ -126,7 +126,7 @@ bool world_has_outside_apps(const struct world *world)
 int world_check_servers(const struct world *world, struct error *err)
 {
     for (size_t i = 0; i < world->shape->instance_count; i++) {
-        if (world->holdings[i].outside && outside_check_start(world->holdings[i].outside, err) < 0)
+        if (world->holdings[i].outside && outside_check_outage(world->holdings[i].outside, err) < 0)
             return -1;
     }
     return 0;

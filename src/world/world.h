@@ -38,7 +38,7 @@ moment_t world_now(const struct world *world);
 bool world_has_outside_apps(const struct world *world);
 /* Whether the instance of this name is an outside AgentEnv server, with a card of its own. */
 bool world_serves_card(const struct world *world, const char *instance);
-/* Fails if a call found that an outside server does not start, through no fault of any caller. */
+/* Fails if an outside server does not start, through no fault of any caller, or if a referee has failed. */
 int world_check_servers(const struct world *world, struct error *err);
 /* [{name, app, description, outside, tools: [NAME]}], one for each instance. */
 json_t *world_apps(const struct world *world);
@@ -62,7 +62,7 @@ struct call {
 
 /*
  * Makes a call, with the triggers that it sets off. A call that is refused or fails is a failed reply, and
- * changes no data. It returns -1 only when it is cancelled or the machine fails.
+ * changes no data. It returns -1 only when it is cancelled, or the machine or a referee fails.
  */
 int world_call(struct world *world, const struct call *call, struct reply *reply, struct error *err);
 

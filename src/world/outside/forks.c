@@ -36,6 +36,8 @@ static int catch_up(struct outside *outside, struct error *err)
 {
     AUTO_DELIVERY struct delivery *delivery = NULL;
 
+    if (outside->app->server->is_referee && outside_check_outage(outside, err) < 0)
+        return -1;
     if (!outside->was_called)
         return 0;
     if (export_data(outside, &delivery, err) < 0)

@@ -190,22 +190,68 @@ int outside_need_peer(struct outside *outside, struct error *err)
     return -1;
 }
 
-int outside_call(struct outside *outside, const struct function *tool, json_t *arguments, const char *role,
-                 moment_t now, struct reply *reply, struct error *err)
+static void note_outage(struct outside *outside, const struct error *cause)
 {
+    if (outside->outage || cause->kind == ERROR_CANCELLED)
+        return;
+    outside->outage = allocate(sizeof *cause);
+    *outside->outage = *cause;
+}
+
+static int send_call(struct outside *outside, const struct function *tool, json_t *arguments,
+                     const struct call_context *context, struct reply *reply, struct error *err)
+{
+    time_source_set(outside->peer->time, context->now);
+    outside->was_called = true;
+    return peer_call(outside->peer, tool->name, arguments, context, reply, err);
+}
+
+static int call_referee(struct outside *outside, const struct function *tool, json_t *arguments,
+                        const struct call_context *context, struct reply *reply, struct error *err)
+{
+    if (outside_check_outage(outside, err) < 0)
+        return error_blame(err, ERROR_LOST);
+
+    enum exhaustion exhaustion = EXHAUSTED_NOTHING;
+
+    if (outside_need_peer(outside, err) == 0) {
+        if (send_call(outside, tool, arguments, context, reply, err) == 0)
+            return 0;
+        exhaustion = sandbox_exhaustion(outside->box);
+        outside_recover(outside, err);
+    }
+    if (err->kind == ERROR_CANCELLED)
+        return -1;
+    /* A call that starves it is the caller's doing. As an error, it would be a way around a low reward. */
+    if (outside->box && (exhaustion == EXHAUSTED_MEMORY || exhaustion == EXHAUSTED_DISK)) {
+        reply_fail(reply, CODE_LIMIT, "the call made the server run out of %s",
+                   exhaustion == EXHAUSTED_MEMORY ? "memory" : "disk");
+        reply->ruling = json_pack("{s:b}", "terminated", true);
+        return 0;
+    }
+    /* While its sandbox stands, the fault is the server's own. */
+    if (err->kind == ERROR_LOST && outside->box && !sandbox_is_lost(outside->box))
+        (void)error_blame(err, ERROR_INPUT);
+    note_outage(outside, err);
+    return error_blame(err, ERROR_LOST);
+}
+
+int outside_call(struct outside *outside, const struct function *tool, json_t *arguments,
+                 const struct call_context *context, struct reply *reply, struct error *err)
+{
+    if (outside->app->server->is_referee)
+        return call_referee(outside, tool, arguments, context, reply, err);
+
     bool is_untouched = !outside->was_called && outside->origin == outside->app->files;
     AUTO_BUFFER struct buffer message = {0};
 
     free(take_pointer(&outside->outage));
     if (outside_need_peer(outside, err) == 0) {
-        time_source_set(outside->peer->time, now);
-        outside->was_called = true;
-        if (peer_call(outside->peer, tool->name, arguments, role, now, reply, err) == 0)
+        if (send_call(outside, tool, arguments, context, reply, err) == 0)
             return 0;
         outside_recover(outside, err);
-    } else if (is_untouched && err->kind != ERROR_CANCELLED) {
-        outside->outage = allocate(sizeof *err);
-        *outside->outage = *err;
+    } else if (is_untouched) {
+        note_outage(outside, err);
     }
     if (err->kind == ERROR_CANCELLED || err->kind == ERROR_SYSTEM)
         return -1;
@@ -216,11 +262,13 @@ int outside_call(struct outside *outside, const struct function *tool, json_t *a
     return 0;
 }
 
-int outside_check_start(const struct outside *outside, struct error *err)
+int outside_check_outage(const struct outside *outside, struct error *err)
 {
     if (!outside->outage)
         return 0;
     *err = *outside->outage;
+    if (outside->app->server->is_referee)
+        return error_wrap(err, "the referee %s", outside->app->plan->name);
     error_prefix(err, "the app %s did not start", outside->app->plan->name);
     /* A slow start may be the machine's doing. */
     return err->kind == ERROR_LOST ? error_blame(err, ERROR_INPUT) : -1;
@@ -322,6 +370,8 @@ json_t *outside_get(struct outside *outside, struct error *err)
 {
     json_t *data = get_data(outside, err);
 
+    if (!data && outside->app->server->is_referee)
+        note_outage(outside, err);
     if (!data)
         outside_blame(outside->app, err);
     return data;

@@ -31,7 +31,7 @@ struct outside {
     struct peer *peer;
     bool was_served;      /* A server in this sandbox has been given the deliveries. */
     bool was_called;      /* So the sandbox may hold more than the origin and the deliveries say. */
-    struct error *outage; /* For outside_check_start(), or NULL. */
+    struct error *outage; /* For outside_check_outage(), or NULL. */
 };
 
 /* image.c: sets `image` and `files`. */

@@ -123,7 +123,7 @@ char *file_uri(const char *path);
 int peer_list_tools(struct peer *peer, struct function **tools, size_t *count, struct error *err);
 void peer_free_tools(struct function *tools, size_t count);
 /* Fills `reply` with the tool's result, or with a failure that the server reports. */
-int peer_call(struct peer *peer, const char *tool, json_t *arguments, const char *role, moment_t now,
+int peer_call(struct peer *peer, const char *tool, json_t *arguments, const struct call_context *context,
               struct reply *reply, struct error *err);
 
 /* agentenv.c */

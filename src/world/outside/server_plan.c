@@ -106,6 +106,7 @@ static const struct toml_key server_keys[] = {
     {"app_folder", read_folder, FIELD(app_folder), NULL},
     {"data_folder", read_folder, FIELD(data_folder), NULL},
     {"data_in_files", toml_read_boolean, FIELD(data_in_files), NULL},
+    {"referee", toml_read_boolean, FIELD(is_referee), NULL},
     {"cpus", toml_read_amount, FIELD(limits.cpus), NULL},
     {"memory_mb", read_megabytes, FIELD(limits.memory), NULL},
     {"storage_mb", read_megabytes, FIELD(limits.disk), NULL},

@@ -32,6 +32,7 @@ struct outside_plan {
     const char *app_folder;
     const char *data_folder;
     bool data_in_files; /* An AgentEnv server still has its data when it starts again. */
+    bool is_referee;    /* It gets the seed, gives rewards and ends the agent's work. Its failure is final. */
 
     struct resource_limits limits;
     struct network_policy network;

@@ -184,19 +184,41 @@ static int read_result(struct peer *peer, const json_t *result, struct reply *re
     return 0;
 }
 
-int peer_call(struct peer *peer, const char *tool, json_t *arguments, const char *role, moment_t now,
-              struct reply *reply, struct error *err)
+static int read_ruling(struct peer *peer, const json_t *meta, struct reply *reply, struct error *err)
 {
+    const json_t *reward = json_object_get(meta, "rollcage/reward");
+
+    if (reward && !json_is_number(reward))
+        return peer_fail(peer, err, "gave a reward that is not a number");
+    reply->ruling = json_object();
+    if (reward)
+        json_object_set_new(reply->ruling, "reward", json_real(json_number_value(reward)));
+    if (json_member_switch(meta, "rollcage/terminated", false))
+        json_object_set_new(reply->ruling, "terminated", json_true());
+    if (json_member_switch(meta, "rollcage/truncated", false))
+        json_object_set_new(reply->ruling, "truncated", json_true());
+    return 0;
+}
+
+static json_t *write_meta(const struct peer *peer, const struct call_context *context)
+{
+    /* The seed is text, as it may not fit a JSON reader's numbers. */
+    AUTO_FREE char *seed = peer->plan->is_referee ? format_string("%ju", (uintmax_t)context->seed) : NULL;
     char time[MOMENT_SIZE];
 
-    moment_format(now, time);
+    moment_format(context->now, time);
+    return json_pack("{s:s*, s:s*, s:s, s:s*}", "agentenv.io/role", context->role, "agentenv.io/session",
+                     context->role, "rollcage/time", time, "rollcage/seed", seed);
+}
 
+int peer_call(struct peer *peer, const char *tool, json_t *arguments, const struct call_context *context,
+              struct reply *reply, struct error *err)
+{
     json_t *parameters =
-        json_pack("{s:s, s:o, s:{s:s*, s:s*, s:s}}", "name", tool, "arguments",
-                  arguments ? json_incref(arguments) : json_object(), "_meta", "agentenv.io/role", role,
-                  "agentenv.io/session", role, "rollcage/time", time);
-    AUTO_JSON json_t *answer =
-        peer_request(peer, "tools/call", parameters, role, deadline_in(peer->plan->call_seconds), err);
+        json_pack("{s:s, s:o, s:o}", "name", tool, "arguments",
+                  arguments ? json_incref(arguments) : json_object(), "_meta", write_meta(peer, context));
+    AUTO_JSON json_t *answer = peer_request(peer, "tools/call", parameters, context->role,
+                                            deadline_in(peer->plan->call_seconds), err);
     const json_t *result = json_object_get(answer, "result");
 
     if (!answer && err->kind == ERROR_TIMEOUT)
@@ -204,11 +226,15 @@ int peer_call(struct peer *peer, const char *tool, json_t *arguments, const char
                          peer->plan->call_seconds);
     if (!answer)
         return -1;
+    if (result && read_result(peer, result, reply, err) < 0)
+        return -1;
     if (result)
-        return read_result(peer, result, reply, err);
+        return peer->plan->is_referee ? read_ruling(peer, json_object_get(result, "_meta"), reply, err) : 0;
 
     bool is_invalid = json_member_number(json_object_get(answer, "error"), "code", 0) == INVALID_PARAMETERS;
 
+    if (peer->plan->is_referee && !is_invalid)
+        return peer_fail(peer, err, "failed: %s", answer_error_message(answer));
     reply_fail(reply, is_invalid ? CODE_INVALID : CODE_INTERNAL, "%s", answer_error_message(answer));
     return 0;
 }
