@@ -45,7 +45,7 @@ void agent_refuse_name(const char *name, struct error *err)
             buffer_printf(&known, ":%s", types[i]->argument);
     }
     error_fill(err, ERROR_INPUT,
-               "unknown agent \"%s\"; the agents are %s, claude-code, codex, and each NAME of a bundle's "
+               "unknown agent \"%s\"; the agents are %s, claude-code, codex, hub, and each NAME of a bundle's "
                "agents/NAME/agent.toml",
                name, buffer_string(&known));
 }

@@ -18,6 +18,7 @@ const struct command *const commands[] = {
     &export_jsonl_command,
     &export_atif_command,
     &export_parquet_command,
+    &export_verifiers_command,
     &versions_command,
     &save_command,
     /* Worlds. */
@@ -30,6 +31,7 @@ const struct command *const commands[] = {
     &new_world_command,
     &new_task_command,
     &new_gym_command,
+    &new_hub_command,
     &serve_command,
     &sandbox_create_command,
     &sandbox_exec_command,

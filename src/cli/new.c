@@ -1,7 +1,6 @@
 /* rollcage new app|world|task|gym. Each also makes what it needs and the bundle lacks, so that it runs at
  * once.
  */
-#include <ctype.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -15,7 +14,6 @@
 #include "store/bundles.h"
 #include "world/database.h"
 
-#define LONGEST_OWN_NAME 32
 #define SQLITE_MAGIC "SQLite format 3"
 
 struct new_options {
@@ -38,20 +36,6 @@ struct making {
     struct buffer notes;
     struct buffer next; /* The command to try it with. */
 };
-
-static int check_name(const char *name, struct error *err)
-{
-    size_t length = 0;
-
-    while (isalnum((unsigned char)name[length]) || name[length] == '_' || name[length] == '-')
-        length++;
-    if (isalpha((unsigned char)*name) && !name[length] && length <= LONGEST_OWN_NAME)
-        return 0;
-    return error_set(
-        err, ERROR_INPUT,
-        "\"%s\" will not do as a name: start with a letter, and use up to %d letters, digits, _ and -", name,
-        LONGEST_OWN_NAME);
-}
 
 static void suggest(struct making *making, const char *before, const char *folder, const char *after)
 {
@@ -328,7 +312,7 @@ static int run_new(struct invocation *call, const char *name, int (*make)(struct
     };
     AUTO_BUFFER struct buffer text = {0};
 
-    making.scaffold.is_kept = check_name(making.name, err) == 0 && make(&making, err) == 0;
+    making.scaffold.is_kept = scaffold_check_name(making.name, err) == 0 && make(&making, err) == 0;
     for (size_t i = 0; i < making.scaffold.folders.count; i++)
         buffer_printf(&text, "created %s\n", making.scaffold.folders.items[i]);
     buffer_printf(&text, "%snext: %s\n", buffer_string(&making.notes), buffer_string(&making.next));

@@ -25,7 +25,7 @@ const struct parameter prepare_parameters[] = {TASK_FLAGS, {0}};
 const struct parameter run_parameters[] = {
     {FLAG("agent", LIST, agents, "AGENT"),
      .help = "Who acts: oracle (the reference solution, and the default), nop, script:FILE, model:NAME, "
-             "claude-code, codex, command:FILE, a2a:URL, human or a bundle's agent. "
+             "claude-code, codex, hub, command:FILE, a2a:URL, human or a bundle's agent. "
              "If it is repeated, each agent plays every episode."},
     {FLAG("cast", LIST, cast, "ID=AGENT"),
      .help = "Who plays the agent step with this id, as a supporting part. It may be repeated."},

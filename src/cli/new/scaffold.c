@@ -1,10 +1,14 @@
 #include "cli/new/scaffold.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "store/bundles.h"
+
+#define LONGEST_OWN_NAME 32
 
 /* templates/, which cmake/bundles.cmake builds in. */
 extern const struct bundle_file template_files[];
@@ -81,6 +85,20 @@ void scaffold_close(struct scaffold *scaffold)
     free(scaffold->bundle);
 }
 
+int scaffold_check_name(const char *name, struct error *err)
+{
+    size_t length = 0;
+
+    while (isalnum((unsigned char)name[length]) || name[length] == '_' || name[length] == '-')
+        length++;
+    if (isalpha((unsigned char)*name) && !name[length] && length <= LONGEST_OWN_NAME)
+        return 0;
+    return error_set(
+        err, ERROR_INPUT,
+        "\"%s\" will not do as a name: start with a letter, and use up to %d letters, digits, _ and -", name,
+        LONGEST_OWN_NAME);
+}
+
 const char *scaffold_add_folder(struct scaffold *scaffold, const char *kind, const char *name,
                                 struct error *err)
 {
@@ -125,4 +143,37 @@ int scaffold_copy(const char *folder, const char *group, const char *name, struc
             return write_bytes(folder, name, file->start, (size_t)(file->end - file->start), err);
     }
     return error_set(err, ERROR_SYSTEM, "the program has no template %s", path);
+}
+
+static int write_template(const char *path, const struct bundle_file *file, const char *mark, const char *value,
+                          struct error *err)
+{
+    AUTO_FREE char *parent = copy_bytes(path, (size_t)(strrchr(path, '/') - path));
+    AUTO_BUFFER struct buffer text = {0};
+    const char *rest = file->start;
+
+    for (const char *found; (found = memmem(rest, (size_t)(file->end - rest), mark, strlen(mark)));
+         rest = found + strlen(mark)) {
+        buffer_append(&text, rest, (size_t)(found - rest));
+        buffer_append_string(&text, value);
+    }
+    buffer_append(&text, rest, (size_t)(file->end - rest));
+    if (make_folders(AT_FDCWD, parent, 0777, err) < 0)
+        return -1;
+    return write_file(AT_FDCWD, path, buffer_string(&text), text.size, 0644, err);
+}
+
+int scaffold_copy_all(const char *folder, const char *group, const char *mark, const char *value,
+                      struct error *err)
+{
+    for (const struct bundle_file *file = template_files; file->path; file++) {
+        if (!path_is_beneath(file->path, group))
+            continue;
+
+        AUTO_FREE char *path = format_string("%s%s", folder, file->path + strlen(group));
+
+        if (write_template(path, file, mark, value, err) < 0)
+            return -1;
+    }
+    return 0;
 }

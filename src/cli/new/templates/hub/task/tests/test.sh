@@ -1,0 +1,2 @@
+#!/bin/sh
+cp /opt/hub/episode/reward.json /logs/verifier/reward.json
