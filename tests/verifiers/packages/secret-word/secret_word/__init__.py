@@ -1,0 +1,3 @@
+from secret_word.taskset import WordTaskset
+
+__all__ = ["WordTaskset"]
