@@ -110,7 +110,7 @@ static int take_rows(struct making *making, const struct image *image, struct er
         return -1;
     if (!S_ISREG(rows.status.st_mode))
         return error_set(err, ERROR_INPUT, "the package ended the listing of its rows");
-    making->is_colocated = mark.path != NULL;
+    making->is_colocated = S_ISREG(mark.status.st_mode);
     return copy_to_file(node_fd(&rows), path, 0644, err);
 }
 

@@ -13,9 +13,6 @@ from verifiers.v1.utils.loaders import load_environment, resolve_env_config
 from work_runtime import WorkRuntime
 
 KEY_VARIABLE = "ROLLCAGE_PROXY_API_KEY"
-# After the model has replied, these may be its doing. The proxy reports a real outage of the model by itself,
-# and the engine a lost sandbox, whatever is graded here.
-CRASHES = (errors.HarnessError, errors.ProviderError, errors.InterceptionError, errors.SandboxError)
 UNFINISHED = ("setup_timeout", "finalize_timeout", "scoring_timeout")
 
 
@@ -24,12 +21,21 @@ def pick_runtime(config: Any) -> Any:
     return runtimes.SubprocessRuntime if config.type == "subprocess" else WorkRuntime
 
 
+def could_be_models(error: Exception, play: Play) -> bool:
+    """The proxy reports an outage by itself, and the engine a lost sandbox, whatever is graded here."""
+    if isinstance(error, errors.ProviderError):
+        return error.status_code == 400 or play.agent_left.is_set()
+    if isinstance(error, errors.SandboxError):
+        return WorkRuntime.is_broken
+    return isinstance(error, errors.HarnessError | errors.InterceptionError)
+
+
 def watch_rollouts(play: Play) -> None:
     """verifiers leaves a crashed rollout out, which would let a model crash its way around a low reward."""
     fail, close = Rollout.fail, Rollout.close
 
     def fail_or_stop(rollout: Any, error: Exception) -> None:
-        if isinstance(error, CRASHES) and rollout.trace.num_turns and not rollout.closed:
+        if could_be_models(error, play) and rollout.trace.num_turns and not rollout.closed:
             play.crash = str(error)
             rollout.trace.stop("crash")
         else:
