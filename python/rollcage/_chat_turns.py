@@ -76,7 +76,10 @@ def chat_tools(episode: AsyncEpisode) -> list[Json]:
 
 def _user_message(text: str, images: list[Json]) -> Json:
     urls = [f"data:{image['mime_type']};base64,{image['base64']}" for image in images]
-    parts = [{"type": "text", "text": text}, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
+    parts = [
+        {"type": "text", "text": text},
+        *({"type": "image_url", "image_url": {"url": url}} for url in urls),
+    ]
     return {"role": "user", "content": parts if images else text}
 
 

@@ -36,7 +36,9 @@ _REPLY = "ROLLCAGE-SAMPLED-REPLY"
 
 def rows(*targets: StrPath, **options: Any) -> list[Json]:
     """A row of OpenRLHF's data set for each task. The model gets its prompt from the episode, not the row."""
-    return [{"input": task.instruction or task.name, "label": task.name} for task in list_tasks(targets, options)]
+    return [
+        {"input": task.instruction or task.name, "label": task.name} for task in list_tasks(targets, options)
+    ]
 
 
 class EpisodeExecutor(AgentExecutorBase):
@@ -94,7 +96,9 @@ class EpisodeExecutor(AgentExecutorBase):
         # The model has ended its turn by itself, unless it was cut short.
         return ids[1:] if ids[:1] == [last_sampled] else ids
 
-    async def _play(self, episode: AsyncEpisode, sampling: Any, longest: int, tokenizer: Any, engine: Any) -> Json:
+    async def _play(
+        self, episode: AsyncEpisode, sampling: Any, longest: int, tokenizer: Any, engine: Any
+    ) -> Json:
         opening = self._render(tokenizer, opening_messages(episode), chat_tools(episode))
         ids: list[int] = tokenizer(text=opening, add_special_tokens=False)["input_ids"]
         if len(ids) >= longest:
@@ -111,7 +115,9 @@ class EpisodeExecutor(AgentExecutorBase):
             ranges.append((len(ids), len(ids) + len(sampled)))
             ids = ids + sampled
             if sampling.logprobs is not None:
-                logprobs += [choices[id].logprob for id, choices in zip(sampled, output.logprobs, strict=True)]
+                logprobs += [
+                    choices[id].logprob for id, choices in zip(sampled, output.logprobs, strict=True)
+                ]
 
             calls = self.parse_calls(answer_of(tokenizer.decode(sampled)))
             text = answer_of(tokenizer.decode(sampled, skip_special_tokens=True))

@@ -32,7 +32,7 @@ __all__ = ["EpisodeLoop", "rows"]
 
 
 def rows(*targets: StrPath, agent_name: str = "rollcage", seed: int = 0, **options: Any) -> list[Json]:
-    """A row of veRL's data set for each task. The model gets its prompt from the episode, not from the row."""
+    """A row of veRL's data set for each task. The model gets its prompt from the episode, not the row."""
     return [
         {
             "data_source": "rollcage",

@@ -44,10 +44,11 @@ void agent_refuse_name(const char *name, struct error *err)
         if (types[i]->argument)
             buffer_printf(&known, ":%s", types[i]->argument);
     }
-    error_fill(err, ERROR_INPUT,
-               "unknown agent \"%s\"; the agents are %s, claude-code, codex, hub, and each NAME of a bundle's "
-               "agents/NAME/agent.toml",
-               name, buffer_string(&known));
+    error_fill(
+        err, ERROR_INPUT,
+        "unknown agent \"%s\"; the agents are %s, claude-code, codex, hub, and each NAME of a bundle's "
+        "agents/NAME/agent.toml",
+        name, buffer_string(&known));
 }
 
 struct agent *agent_open(const struct agent_options *options, const struct settings *settings,

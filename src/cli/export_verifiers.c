@@ -62,14 +62,15 @@ static int count_tasks(const char *bundle, const char *data, const struct settin
 }
 
 /* Fills `stage` with what the archive is to hold, and shows that this is all that its tasks need. */
-static int stage_bundle(const struct invocation *call, const char *bundle, const char *name, const char *stage,
-                        uint64_t *count, struct error *err)
+static int stage_bundle(const struct invocation *call, const char *bundle, const char *name,
+                        const char *stage, uint64_t *count, struct error *err)
 {
     const struct export_options *options = call->options;
     AUTO_FREE char *holder = format_string("%s/bundle", stage);
     AUTO_FREE char *copy = format_string("%s/%s", holder, name);
     AUTO_FREE char *data_holder = format_string("%s/data", stage);
-    AUTO_FREE char *data = options->data ? format_string("%s/%s", data_holder, path_last_name(options->data)) : NULL;
+    AUTO_FREE char *data =
+        options->data ? format_string("%s/%s", data_holder, path_last_name(options->data)) : NULL;
     uint64_t copied = 0;
 
     if (count_tasks(bundle, options->data, &call->settings, count, err) < 0 ||

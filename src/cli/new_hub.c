@@ -45,8 +45,8 @@ static const char *place_package(const struct making *making, const char *packag
     if (access(package, F_OK) < 0 && (!is_path || strstr(package, "://")))
         return package;
     if (access(package, F_OK) < 0) {
-        error_fill(err, ERROR_INPUT, "there is no %s; for the Hub's OWNER/NAME, give NAME and the owner's --index",
-                   package);
+        error_fill(err, ERROR_INPUT,
+                   "there is no %s; for the Hub's OWNER/NAME, give NAME and the owner's --index", package);
         return NULL;
     }
 
@@ -62,7 +62,8 @@ static const char *place_package(const struct making *making, const char *packag
 static int write_wish(const struct making *making, const char *package, struct error *err)
 {
     const struct hub_options *options = making->call->options;
-    AUTO_JSON json_t *arguments = json_parse(options->arguments, strlen(options->arguments), "--arguments", 1, err);
+    AUTO_JSON json_t *arguments =
+        json_parse(options->arguments, strlen(options->arguments), "--arguments", 1, err);
     AUTO_BUFFER struct buffer text = {0};
 
     if (!arguments)
@@ -70,11 +71,10 @@ static int write_wish(const struct making *making, const char *package, struct e
     if (!json_is_object(arguments))
         return error_set(err, ERROR_INPUT, "--arguments: expected a JSON object");
 
-    AUTO_JSON json_t *wish =
-        json_pack("{s:o, s:o, s:o, s:O, s:s?, s:I}", "package", json_from_text(package), "index",
-                  options->index ? json_from_text(options->index) : json_null(), "pip",
-                  json_from_strings(&options->pip), "arguments", arguments, "split", options->split, "limit",
-                  (json_int_t)options->limit);
+    AUTO_JSON json_t *wish = json_pack("{s:o, s:o, s:o, s:O, s:s?, s:I}", "package", json_from_text(package),
+                                       "index", options->index ? json_from_text(options->index) : json_null(),
+                                       "pip", json_from_strings(&options->pip), "arguments", arguments,
+                                       "split", options->split, "limit", (json_int_t)options->limit);
 
     json_write(&text, wish);
     buffer_append_string(&text, "\n");
@@ -152,8 +152,9 @@ static int report(const struct making *making, struct error *err)
 
     buffer_printf(&text, "created %s\n", making->folder);
     if (making->is_colocated)
-        buffer_append_string(&text, "note: it has a colocated tool server, so the model's commands can read the "
-                                    "package and its data\n");
+        buffer_append_string(&text,
+                             "note: it has a colocated tool server, so the model's commands can read the "
+                             "package and its data\n");
     buffer_append_string(&text, "next: rollcage run ");
     shell_word_append(&text, making->folder);
     buffer_append_string(&text, " --agent hub:MODEL\n");
@@ -176,8 +177,8 @@ static int run_new_hub(struct invocation *call, struct error *err)
 
     if (status != 0)
         return status;
-    if (scaffold_copy_all(folder, "hub/task", "WORK_PART", making.is_colocated ? "package" : "without-package",
-                          err) < 0)
+    if (scaffold_copy_all(folder, "hub/task", "WORK_PART",
+                          making.is_colocated ? "package" : "without-package", err) < 0)
         return -1;
     scaffold.is_kept = true;
     return report(&making, err);
@@ -212,8 +213,9 @@ const struct command new_hub_command = {
     .least_arguments = 2,
     .most_arguments = 2,
     .summary = "Make tasks/NAME from an Environments Hub package.",
-    .details = "PACKAGE is a folder, a wheel, a source archive or a requirement for pip. It is built, installed "
-               "and asked for its rows in a sandbox. The agent hub plays the task.",
+    .details =
+        "PACKAGE is a folder, a wheel, a source archive or a requirement for pip. It is built, installed "
+        "and asked for its rows in a sandbox. The agent hub plays the task.",
     .flags = hub_flags,
     .options_size = sizeof(struct hub_options),
     .needs = NEEDS_IDENTITY,

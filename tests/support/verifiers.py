@@ -2,12 +2,18 @@
 
 import contextlib
 import functools
+import json
+import os
+import re
+import signal
 import subprocess
 import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from support.debian import fetched
+from support.host import descendants, read_proc
+from support.model_server import Reply, Response, chat_completion
 from support.program import PROJECT
 
 FOLDER = PROJECT / "tests/verifiers"
@@ -43,5 +49,60 @@ def index_of(rollcage, pins):
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         rollcage.configure(f'[network.hosts]\n"wheels.test" = "127.0.0.1:{server.server_port}"\n')
         options = ["--no-index", f"--find-links=http://wheels.test:{server.server_port}/"]
-        yield ["--requirements", pins, *(f"--pip={option}" for option in [*options, "--trusted-host=wheels.test"])]
+        yield [
+            "--requirements",
+            pins,
+            *(f"--pip={option}" for option in [*options, "--trusted-host=wheels.test"]),
+        ]
         server.shutdown()
+
+
+def host_python():
+    """An interpreter outside any sandbox, with verifiers 0.4."""
+
+    def install(folder):
+        subprocess.run([PYTHON, "-m", "venv", "--without-pip", folder], check=True)
+        source = ["--no-index", "--find-links", wheels(PINS), "--no-deps", "--no-compile"]
+        pip("install", *source, "-r", PINS, "-r", BUILD_PINS, python=folder / "bin/python")
+
+    return fetched("verifiers", (PINS.read_text(), BUILD_PINS.read_text()), install) / "bin/python"
+
+
+def by_case(scripts):
+    """A step for the model server. A conversation that says `Case NAME` gets that list's steps in turn."""
+
+    def answer(request):
+        messages = request.body["messages"]
+        script = scripts[case_of(request)]
+        turn = sum(message["role"] == "assistant" for message in messages)
+        step = script[min(turn, len(script) - 1)]
+        step = step(request) if callable(step) else step
+        if not isinstance(step, Reply):
+            return step
+        # verifiers insists on members that the stand-in leaves out.
+        body = chat_completion(step, turn) | {"id": f"reply{turn}", "created": 0, "model": "small"}
+        body["usage"]["total_tokens"] = step.tokens[0] + step.tokens[2]
+        return Response(200, body)
+
+    return answer
+
+
+def case_of(request):
+    found = re.search(r"Case (\w+)", json.dumps(request.body["messages"]))
+    return found and found[1]
+
+
+def last_told(model, case):
+    """The last message that the model got in that case."""
+    return [request for request in model.requests if case_of(request) == case][-1].body["messages"][-1]
+
+
+def kill_sandbox_of(root, marker):
+    """Kills the sandbox, beneath the process `root`, in which `sleep MARKER` runs."""
+    processes = descendants(root)
+    [sleeper] = [pid for pid, _ in processes if read_proc(pid, "cmdline") == f"sleep\0{marker}\0"]
+    network = os.readlink(f"/proc/{sleeper}/ns/net")
+    for pid, _ in processes:
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/{pid}/ns/net") == network:
+                os.kill(pid, signal.SIGKILL)

@@ -145,8 +145,8 @@ int scaffold_copy(const char *folder, const char *group, const char *name, struc
     return error_set(err, ERROR_SYSTEM, "the program has no template %s", path);
 }
 
-static int write_template(const char *path, const struct bundle_file *file, const char *mark, const char *value,
-                          struct error *err)
+static int write_template(const char *path, const struct bundle_file *file, const char *mark,
+                          const char *value, struct error *err)
 {
     AUTO_FREE char *parent = copy_bytes(path, (size_t)(strrchr(path, '/') - path));
     AUTO_BUFFER struct buffer text = {0};

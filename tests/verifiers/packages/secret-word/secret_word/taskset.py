@@ -56,4 +56,6 @@ class WordTaskset(vf.Taskset[WordTask, WordConfig]):
     def load(self):
         for number in itertools.count():
             prompt = f"Case {number}: write the word to word.txt, and say it. {{{{braces}}}}"
-            yield WordTask(WordData(prompt=prompt, answer="quince", listed_on=socket.gethostname()), self.config.task)
+            yield WordTask(
+                WordData(prompt=prompt, answer="quince", listed_on=socket.gethostname()), self.config.task
+            )

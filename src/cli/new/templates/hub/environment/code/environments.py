@@ -138,7 +138,9 @@ class Package:
         client = AsyncOpenAI(base_url=url, api_key=play.key, max_retries=0, timeout=None)
         if hasattr(vf, "OpenAIChatCompletionsClient"):
             client = vf.OpenAIChatCompletionsClient(client)
-        generate = self.env.generate if inspect.iscoroutinefunction(self.env.generate) else self.env.a_generate
+        generate = (
+            self.env.generate if inspect.iscoroutinefunction(self.env.generate) else self.env.a_generate
+        )
         return await generate(Dataset.from_list([row]), client=client, model=play.model)
 
     async def play(self, row: Any, play: Play) -> tuple[float, dict[str, Any]]:

@@ -38,9 +38,26 @@ def main(scratch: Path) -> None:
     elif wish["index"]:
         origin = ["--index-url", wish["index"]]
 
-    run("make a virtual environment: the base image needs Python's venv", "python3", "-m", "venv", "/opt/hub/venv")
+    run(
+        "make a virtual environment: the base image needs Python's venv",
+        "python3",
+        "-m",
+        "venv",
+        "/opt/hub/venv",
+    )
     pip = [PYTHON, "-m", "pip"]
-    run("get the package", *pip, "wheel", *options, *origin, "--no-deps", "-w", scratch / "wheel", "--", package)
+    run(
+        "get the package",
+        *pip,
+        "wheel",
+        *options,
+        *origin,
+        "--no-deps",
+        "-w",
+        scratch / "wheel",
+        "--",
+        package,
+    )
     [wheel] = (scratch / "wheel").iterdir()
     is_older = is_older_kind(wheel)
     if (SOURCE / "requirements.txt").exists():

@@ -62,7 +62,7 @@ def read_verdict(episode: Any) -> tuple[float, dict[str, Any]]:
     if not trace.rewards:
         raise UnusableError("the package recorded no reward")
     scores = {name: reward.score for name, reward in trace.rewards.items()}
-    return trace.reward, {"scores": scores, "metrics": trace.metrics, "stop": trace.stop_condition}
+    return trace.reward, {"scores": scores, "metrics": trace.metrics}
 
 
 class Package:
@@ -71,7 +71,9 @@ class Package:
         config = resolve_env_config(arguments | {"taskset": {"id": name} | arguments.get("taskset", {})})
         seats = agent_config_fields(config)
         if len(seats) != 1:
-            raise UnusableError(f"it has {len(seats)} agents ({', '.join(seats)}), and only one can be played")
+            raise UnusableError(
+                f"it has {len(seats)} agents ({', '.join(seats)}), and only one can be played"
+            )
         # The package's own choice of runtime, model and server gives way to the run's.
         ours = {"runtime": vf.DockerConfig(), "model": None, "client": None, "retries": vf.RetryConfig()}
         updates = {role: seat.model_copy(update=ours) for role, seat in seats.items()}
@@ -88,7 +90,9 @@ class Package:
         for task in self.env.taskset:
             for key in ("image", "agent_user"):
                 if value := getattr(task.data, key):
-                    raise UnusableError(f"row {task.data.idx} has the {key} {value!r}, which is not supported")
+                    raise UnusableError(
+                        f"row {task.data.idx} has the {key} {value!r}, which is not supported"
+                    )
             yield task.data.prompt_text, task.data.model_dump(mode="json")
 
     async def play(self, row: Any, play: Play) -> tuple[float, dict[str, Any]]:

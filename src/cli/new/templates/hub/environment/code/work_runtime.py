@@ -57,6 +57,8 @@ class WorkRuntime(Runtime):
         return "subprocess"
 
     async def ask(self, operation: str, **request: Any) -> dict[str, Any]:
+        if WorkRuntime.is_broken:
+            raise SandboxError("the sandbox `work` no longer answers")
         request |= {"operation": operation, "workdir": self.workdir}
         try:
             reader, writer = await asyncio.open_connection("work", WORK_PORT, limit=LONGEST_MESSAGE)
