@@ -8,8 +8,6 @@
 #include "base/text.h"
 #include "store/bundles.h"
 
-#define LONGEST_OWN_NAME 32
-
 /* templates/, which cmake/bundles.cmake builds in. */
 extern const struct bundle_file template_files[];
 

@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "base/string_list.h"
 
+#define LONGEST_OWN_NAME 32
+
 struct scaffold {
     char *bundle;               /* "" for the current folder. Otherwise it ends with a slash. */
     struct string_list folders; /* That it has made, outer ones first. */
