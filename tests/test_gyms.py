@@ -28,6 +28,13 @@ STAY_HOME = {
 # GEM imports it only to list its names, and it would double the size of the installation.
 NO_REASONING_GYM = "class factory:\n    DATASETS = {}\n"
 IMPORTS = "import fastmcp.server, gem, gymnasium.envs.classic_control, hud, openenv.core, uvicorn"
+TWO_MESSAGES = """step = [
+  { type = "world", world = "mail" },
+  { type = "agent", instruction = "Say one." },
+  { type = "access", disable = ["mail_send_message"] },
+  { type = "prompt", agent = "agent", message = "Say two." },
+  { type = "grade", check = [{ equals = "two" }] },
+]"""
 
 
 def install(folder):
@@ -67,11 +74,13 @@ class Gyms(Rollcage):
         files = {
             "tasks/word/task.toml": '[[check]]\nname = "word"\nequals = "yes"',
             "tasks/word/instruction.md": "Say yes.",
+            "tasks/twice/task.toml": TWO_MESSAGES,
             "echo/Dockerfile": "FROM gyms\nCMD python3 -m uvicorn echo_environment:app --port 8000",
             "count/Dockerfile": 'FROM gyms\nENTRYPOINT ["python3", "-m", "hud.environment.server"]\n'
             'CMD ["/opt/gyms/count_environment.py", "--port", "8765"]',
         }
         write_files(folder, files)
+        self.new_gym("odd", "own_games:Odd-v0")
         self.new_gym("cartpole-v1", "CartPole-v1")
         self.new_gym("guessthenumber-v0-easy", "game:GuessTheNumber-v0-easy", "--gem")
 
@@ -158,7 +167,7 @@ def odd(push, word="go", pair=(6, (0, 1))):
 
 def test_nested_spaces_pictures_and_a_time_limit(gyms):
     calls = odd(2), odd(0, pair=(4, (0, 1))), odd(-0.5), odd(0.25), odd(1)
-    outcome, results = gyms.play(gyms.new_gym("odd", "own_games:Odd-v0"), *calls)
+    outcome, results = gyms.play("tasks/odd", *calls)
     assert [result.get("reward") for result in results] == [None, None, -0.5, 0.25]
     assert (outcome["reward"], outcome["stop"], results[2]["text"]) == (
         -0.25,

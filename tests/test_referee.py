@@ -64,6 +64,7 @@ def test_a_referee_gets_the_seed_gives_rewards_and_ends_the_work(rollcage, game,
     assert (outcome["stop"], outcome["reward"]) == (stop, 0.5)
     assert [result.get("reward") for result in results] == [-1.0, None, 0.1]
     assert results[0]["text"] == str(outcome["seed"])
+    assert "result of act, reward -1" in rollcage("show", outcome["episode"]).stdout
     assert {"terminated", "truncated"} & results[2].keys() == ending.keys() - {"fails"}
 
 

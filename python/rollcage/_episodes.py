@@ -68,8 +68,8 @@ class AsyncEpisode:
 
         With no calls, `text` is the agent's answer: the episode is graded, or gets its next message.
         """
-        written = [{"name": call["name"], **_write_arguments(call.get("arguments"))} for call in calls]
-        return await self._step({"calls": written, "text": text})
+        written = [{"name": _mend(call["name"]), **_write_arguments(call.get("arguments"))} for call in calls]
+        return await self._step({"calls": written, "text": _mend(text)})
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
         """A turn of one call. If the episode failed before it had a result, it raises EpisodeError."""
@@ -81,7 +81,7 @@ class AsyncEpisode:
     async def finish(self, answer: str | None = None) -> Outcome:
         """Gives the last answer, leaves any later message unanswered, and grades. It may be called again."""
         while not self.outcome:
-            await self._step({"text": answer, "last": True})
+            await self._step({"text": _mend(answer), "last": True})
         return self.outcome
 
     async def fork(self, count: int = 1) -> list[AsyncEpisode]:
@@ -96,8 +96,13 @@ class AsyncEpisode:
                 self._learn(await self._api.call(Request("DELETE", self._path)))
 
 
+def _mend(text: str | None) -> str | None:
+    """Half a surrogate pair would make the request a bad one, and so be a way around a grade."""
+    return text and text.encode(errors="replace").decode()
+
+
 def _write_arguments(arguments: Any) -> Json:
     if arguments is None or isinstance(arguments, Mapping):
         arguments = dict(arguments or {})
     # As text, whatever a model made of them is the agent's mistake and not a bad request.
-    return {"arguments_text": arguments if isinstance(arguments, str) else json.dumps(arguments)}
+    return {"arguments_text": _mend(arguments) if isinstance(arguments, str) else json.dumps(arguments)}

@@ -34,14 +34,14 @@ def _read_call(text: str, start: int) -> tuple[Json, int]:
     """Gives where it ends too. One that is malformed is still a call, which the episode then refuses."""
     try:
         call, end = json.JSONDecoder().raw_decode(text, start)
-        if isinstance(call, dict) and isinstance(call.get("name"), str) and call["name"].isprintable():
-            return {"name": call["name"] or "?", "arguments": call.get("arguments")}, end
+        if isinstance(call, dict) and isinstance(call.get("name"), str):
+            return {"name": call["name"], "arguments": call.get("arguments")}, end
     except (ValueError, RecursionError):
         pass
     closing = text.find(_CLOSING, start)
     end = len(text) if closing < 0 else closing
     name = _NAME.search(text, start, end)
-    return {"name": name[1] if name else "?", "arguments": text[start:end]}, end
+    return {"name": name[1] if name else "", "arguments": text[start:end]}, end
 
 
 def read_calls(text: str) -> list[Json]:
@@ -78,8 +78,6 @@ def start_in_text(player: Player, task: str | None, seed: int) -> tuple[str, Jso
 def step_in_text(player: Player, action: str) -> TextTransition:
     if not isinstance(action, str):
         raise TypeError(f"an action is text, and not {type(action).__name__}; see write_call()")
-    # Half a surrogate pair would be a bad request, and so a way around a grade.
-    action = action.encode(errors="replace").decode()
     tools = player.episode and player.episode.tools
     calls = read_calls(action)
     transition = player.step(calls, action.partition(_OPENING)[0].strip() if calls else action)

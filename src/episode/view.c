@@ -176,6 +176,8 @@ static void write_tool_result(struct buffer *page, const json_t *data)
 
     buffer_append_string(page, "result of ");
     view_inline(page, json_member_string(data, "name"), NAME_LIMIT);
+    if (json_object_get(data, "reward"))
+        buffer_printf(page, ", reward %g", json_member_number(data, "reward", 0));
     write_ending(page, data);
     write_value(page, BODY_INDENT, NULL, json_object_get(data, "text"));
     for (size_t i = 0; i < json_array_size(images); i++)

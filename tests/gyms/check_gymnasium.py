@@ -49,6 +49,20 @@ def check_an_episode_and_a_budget():
         env.close()
 
 
+def check_a_second_message_with_other_tools():
+    with gymnasium.make(ID, target="tasks/twice") as env:
+        assert '"mail_send_message"' in env.reset()[0]
+        observation, *rest, _ = env.step("one")
+        assert (observation.split("\n")[:2], *rest) == (
+            ["Say two.", "You have these tools:"],
+            0,
+            False,
+            False,
+        )
+        assert '"mail_send_message"' not in observation
+        assert env.step("two")[1:3] == (1, True)
+
+
 def check_that_no_text_dodges_a_grade():
     env = gem.make(GEM_ID, target="tasks/seven")
     env.reset()

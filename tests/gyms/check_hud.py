@@ -3,7 +3,7 @@
 import asyncio
 
 import hud
-from checks import LEAVE_MARK, WRITE_SEVEN, kill_marked_sandbox, raises, run_checks, run_example
+from checks import LEAVE_MARK, ODD_STEP, WRITE_SEVEN, kill_marked_sandbox, raises, run_checks, run_example
 from hud.agents.base import Agent
 from hud.clients import HudProtocolError
 from hud.environment import load_environment
@@ -69,6 +69,16 @@ async def check_the_wire_of_one_environment():
 
         await second.start_task("seven")
         assert (await second.grade({"answer": None}))["score"] == 0
+
+
+async def check_a_game_with_pictures():
+    async def play(prompt, tools):
+        results = [await tools.call_tool("step", ODD_STEP) for _ in range(3)]
+        assert [result.content[-1].type for result in results] == ["image", "image", "text"]
+        assert "has ended" in results[2].content[0].text
+
+    job = await hud.Task(env="rollcage", id="odd").run(Scripted(play), runtime=TaskRuntime("tasks/odd"))
+    assert require_reward(job.runs[0]) == 0.5
 
 
 async def check_that_faults_are_errors():

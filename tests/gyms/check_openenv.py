@@ -5,7 +5,7 @@ import contextlib
 import socket
 
 import uvicorn
-from checks import LEAVE_MARK, WRITE_SEVEN, kill_marked_sandbox, raises, run_checks, run_example
+from checks import LEAVE_MARK, ODD_STEP, WRITE_SEVEN, kill_marked_sandbox, raises, run_checks, run_example
 from openenv.core import GenericEnvClient, MCPToolClient
 from openenv.core.env_server import CallToolAction, ListToolsAction
 from websockets import ConnectionClosed
@@ -77,6 +77,18 @@ async def check_tools_budgets_and_mcp():
             assert "yes" in (await env.reset(task="word")).observation.instruction
             assert [tool.name for tool in await env.list_tools()] == ["submit_answer"]
             assert (await env.call_tool("submit_answer", answer="yes"))["reward"] == 1
+
+
+async def check_rewards_pictures_and_messages_on_the_way():
+    async with serving("tasks/odd", "tasks/twice") as url, GenericEnvClient(url) as env:
+        await env.reset(task="odd")
+        results = [await env.step(CallToolAction(tool_name="step", arguments=ODD_STEP)) for _ in range(2)]
+        assert [(result.reward, result.done) for result in results] == [(0.25, False), (0.25, True)]
+        assert results[0].metadata["images"][0]["mime_type"] == "image/png"
+
+        await env.reset(task="twice")
+        result = await env.step(ANSWER)
+        assert (result.observation["result"], result.done) == ("Say two.", False)
 
 
 async def check_that_faults_are_errors():

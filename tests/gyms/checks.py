@@ -11,6 +11,7 @@ from support.gyms import kill_sandbox
 
 MARK = "sleep 86399"
 LEAVE_MARK = {"command": f"{MARK} > /dev/null 2>&1 &"}
+ODD_STEP = {"action": {"push": [0.25], "pair": [5, [0, 0]], "word": "go"}}
 WRITE_SEVEN = {"command": "echo 7 > number; cat number"}
 
 

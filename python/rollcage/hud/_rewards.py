@@ -21,6 +21,6 @@ def require_reward(run: hud.Run) -> float:
     """The same, but it raises UngradedError."""
     reward = reward_of(run)
     if reward is None:
-        causes = [step.error for step in run.trace.steps if step.error] or [run.trace.status]
+        causes = [step.error for step in run.trace.steps if step.error] or [str(run.trace.status)]
         raise UngradedError(f"the rollout of {run.slug or run.task_id} has no reward: {'; '.join(causes)}")
     return reward

@@ -44,7 +44,7 @@ async def serve_tools(
         is_ours = secrets.compare_digest(scope["raw_path"], path.encode()) and scope["method"] == "POST"
         await (sessions.handle_request if is_ours else Response(status_code=405))(scope, receive, send)
 
-    tools = Server("rollcage")
+    tools: Any = Server("rollcage")
     tools.list_tools()(on_list)
     # The episode checks the arguments, so that a bad call is in its trajectory too.
     tools.call_tool(validate_input=False)(on_call)
