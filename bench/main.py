@@ -13,6 +13,7 @@ import density
 import image
 import latency
 import overlap
+import rollout
 import sandbox
 import sdk
 import world
@@ -30,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[Path, int], list[Target]]] = {
     "episodes-world": world_episodes.run,
     "audit": audit.run,
     "overlap": overlap.run,
+    "rollout": rollout.run,
 }
 
 

@@ -54,10 +54,10 @@ class Server:
 
 
 @contextmanager
-def serving(folder: Path) -> Iterator[Server]:
+def serving(folder: Path, *flags: str) -> Iterator[Server]:
     """With the default settings, and its log in a file."""
     env = CLEAN_ENVIRONMENT | {"ROLLCAGE_HOME": str(folder / "home"), "ROLLCAGE_TOKEN": TOKEN}
-    command: list[str | Path] = [BUILD / "rollcage", "serve", "--listen", "127.0.0.1:0"]
+    command: list[str | Path] = [BUILD / "rollcage", "serve", "--listen", "127.0.0.1:0", *flags]
     with (
         open(folder / "log", "a") as log,
         subprocess.Popen(

@@ -8,6 +8,7 @@ from support.image_server import ImageServer
 from support.images import write_busybox_root
 from support.internet import Internet
 from support.program import Rollcage
+from support.rollouts import Service
 from support.sdk import open_face
 from support.server import Server
 from support.tasks import write_files, write_task
@@ -92,6 +93,13 @@ def rollcage(tmp_path):
 def server(rollcage):
     """A running `rollcage serve`; see support/server.py. For other settings, make a Server yourself."""
     with Server(rollcage) as running:
+        yield running
+
+
+@pytest.fixture
+def service(rollcage):
+    """A running `rollcage serve --runs`; see support/rollouts.py."""
+    with Service(rollcage) as running:
         yield running
 
 

@@ -88,7 +88,7 @@ void turn_keeper_retire(const struct turn_keeper *keeper, const char *run, const
     struct error err;
 
     if (turn_points_retire(keeper->store, resumes, NULL, keeper->options->keep_turns, &err) < 0)
-        log_warning("a turn point stays until `rollcage gc %s`: %s", run, err.message);
+        log_warning("a turn point stays until `rollcage gc --forget %s`: %s", run, err.message);
 }
 
 static void play_with_points(struct turn_keeper *keeper, const struct runner *runner, const struct task *task,

@@ -11,6 +11,8 @@ RELEASED = {
     1: "images image_layers runs run_options manifests episodes trajectories",
     2: "changes checkpoints",
     3: "episode_checkpoints",
+    4: "",
+    5: "versions version_contents version_files version_parts version_stamps",
 }
 
 
@@ -26,10 +28,15 @@ def make_old(rollcage, version):
                 "DROP INDEX episode_checkpoints_by_resumes;"
                 "ALTER TABLE episode_checkpoints DROP resumes; ALTER TABLE episode_checkpoints DROP state"
             )
-        definition = re.sub(r"agent INTEGER[^,]*,|agent, ", "", tables["episodes"].split("(", 1)[1])
-        catalog.execute(f"CREATE TABLE old ({definition}")
-        columns = ", ".join(row[1] for row in catalog.execute("PRAGMA table_info(old)"))
-        catalog.executescript(
-            f"INSERT INTO old SELECT {columns} FROM episodes; DROP TABLE episodes;"
-            f"ALTER TABLE old RENAME TO episodes; PRAGMA user_version = {version}"
-        )
+        if version < 4:
+            forget_agents(catalog, tables["episodes"])
+        catalog.execute(f"PRAGMA user_version = {version}")
+
+
+def forget_agents(catalog, table):
+    definition = re.sub(r"agent INTEGER[^,]*,|agent, ", "", table.split("(", 1)[1])
+    catalog.execute(f"CREATE TABLE old ({definition}")
+    columns = ", ".join(row[1] for row in catalog.execute("PRAGMA table_info(old)"))
+    catalog.executescript(
+        f"INSERT INTO old SELECT {columns} FROM episodes; DROP TABLE episodes; ALTER TABLE old RENAME TO episodes"
+    )

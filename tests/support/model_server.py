@@ -1,6 +1,7 @@
 """A scripted stand-in for a model, served on loopback through Chat Completions, Messages and Responses."""
 
 import json
+import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -159,7 +160,7 @@ class Handler(BaseHTTPRequestHandler):
         number, step = self.server.next_step(request)
         if step is HANG:
             self.server.closing.wait()
-        if step in (HANG, DROP):
+        if step in (HANG, DROP) or self.server.closing.is_set():
             self.close_connection = True
             return
         if isinstance(step, Reply):
@@ -187,8 +188,8 @@ class ModelServer(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, tls=None, port=0):
+        super().__init__(("127.0.0.1", port), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
@@ -199,6 +200,11 @@ class ModelServer(ThreadingHTTPServer):
         self.lock = threading.Lock()
         self.asked = threading.Event()
         self.closing = threading.Event()
+
+    def handle_error(self, request, client_address):
+        """A client may leave before its answer."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
     def script(self, *steps):
         """Each is a Reply, a Response, HANG, DROP, or a function from a Request to one. The last repeats."""
