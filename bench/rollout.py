@@ -70,7 +70,7 @@ def share_of_bound(server: Server, task: Path, *, lock_step: bool) -> float:
         latency = statistics.fmean(seconds for begun, seconds in list(model.calls) if begun >= start)
     bound = IN_FLIGHT / (GROUP_SIZE * TURNS * latency)
     name = "lock-step batches" if lock_step else "as they finish"
-    print(f"  {name:20}{rate:>6.2f} groups a second, {rate / bound:.1%} of the {bound:.2f} that the latencies allow")
+    print(f"  {name:20}{rate:>6.2f} groups a second, {rate / bound:.1%} of the {bound:.2f} allowed")
     return rate / bound
 
 
@@ -100,7 +100,7 @@ def run(folder: Path, _: int) -> list[Target]:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
-    print(f"\nRollouts: {IN_FLIGHT} episodes in flight, groups of {GROUP_SIZE}, {TURNS} turns of a median {MEDIAN_SECONDS} s")
+    print(f"\nRollouts: {IN_FLIGHT} in flight, groups of {GROUP_SIZE}, {TURNS} turns of {MEDIAN_SECONDS} s")
     with serving(folder, "--runs", "--quiet") as server:
         share = share_of_bound(server, task, lock_step=False)
         lock_step = share_of_bound(server, task, lock_step=True)

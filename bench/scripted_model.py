@@ -20,7 +20,10 @@ def completion(turn: int) -> bytes:
     message: dict[str, Any] = {"role": "assistant", "content": "Done."}
     if turn < len(COMMANDS):
         function = {"name": "bash", "arguments": json.dumps({"command": COMMANDS[turn]})}
-        message |= {"content": None, "tool_calls": [{"id": f"c{turn}", "type": "function", "function": function}]}
+        message |= {
+            "content": None,
+            "tool_calls": [{"id": f"c{turn}", "type": "function", "function": function}],
+        }
     seen = PROMPT_IDS + 2 * IDS_PER_MESSAGE * turn
     ids = list(range(seen, seen + IDS_PER_MESSAGE))
     logprobs = {"content": [{"token": f"token_id:{i}", "logprob": -1 / i} for i in ids]}

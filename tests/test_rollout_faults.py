@@ -16,7 +16,7 @@ EARNED = {"half": 0.5, "whole": 1}
 
 
 def test_every_group_arrives_once_and_no_fault_is_a_reward(rollcage, tmp_path):
-    """The policy always earns its task's reward, in steps that each need the last. Anything else is a fault."""
+    """The policy always earns its task's reward, in steps that each need the last."""
     folder = write_tasks(tmp_path / "tasks", *EARNED)
     servers = [Service(rollcage)]
     dice, lock, begun, killed = random.Random(8), threading.Lock(), set(), []
@@ -54,22 +54,33 @@ def test_every_group_arrives_once_and_no_fault_is_a_reward(rollcage, tmp_path):
     assert [(g.status, rewards(g)) for g in groups] == [("ready", [EARNED[g.task]] * SIZE) for g in groups]
     members = [member for group in groups for member in group.episodes]
     assert len({member.outcome.episode for member in members}) == GROUPS * SIZE
-    assert {(m.outcome.stop, m.outcome.fault, len(m.samples[0].turns)) for m in members} == {("done", None, 4)}
+    assert {(m.outcome.stop, m.outcome.fault, len(m.samples[0].turns)) for m in members} == {
+        ("done", None, 4)
+    }
     assert len(killed) >= GROUPS * SIZE * 0.05
     assert sum(group.replaced for group in groups) > 0
 
 
-def test_after_a_restart_a_group_keeps_its_scored_episodes_and_the_run_its_pause_and_version(rollcage, tmp_path):
+def test_after_a_restart_a_group_keeps_its_scored_episodes_and_the_run_its_pause_and_version(
+    rollcage, tmp_path
+):
     folder = write_tasks(tmp_path / "tasks", "a")
     gate = Gate(earn(1))
-    with Service(rollcage) as first, policy(lambda request: earn(0.5)(request), Reply("Done."), gate) as model:
+    with (
+        Service(rollcage) as first,
+        policy(lambda request: earn(0.5)(request), Reply("Done."), gate) as model,
+    ):
         training = first.train(folder, model, group_size=2, parallel=1, version=3)
         training.submit("a")
         eventually(lambda: gate.held and "1 scored" in rollcage("show", training.id).stdout)
         training.pause("leave")
         with first.restart():
             gate.open()
-            assert (training.info().paused, training.info().version, training.take(timeout=0.1)) == (True, 3, [])
+            assert (training.info().paused, training.info().version, training.take(timeout=0.1)) == (
+                True,
+                3,
+                [],
+            )
             training.resume(4)
             [group] = training.take()
 

@@ -17,6 +17,16 @@ from support.world_tasks import Town
 
 import rollcage as package
 
+PROGRAM = """
+task=$(cat)
+body='{"logit_bias":{"1":99},"temperature":0,"messages":[{"role":"user","content":"'$task'"}]}'
+for call in 1 2; do
+    curl -sf "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" -d "$body"
+done
+[ $task = waits ] || sleep 60
+echo 1 > /tmp/reward
+"""
+
 
 @pytest.fixture
 def tasks(tmp_path):
@@ -32,6 +42,7 @@ def test_groups_come_as_they_finish_with_advantages_and_the_sampled_ids(service,
         assert training.take(timeout=0) == []
         gate.open()
         [second] = training.take(5)
+        assert 0 < training.info().slowest_start < 60
 
     assert [(g.key, g.task, g.position, g.status) for g in (first, second)] == [
         (keys[1], "b", 1, "ready"),
@@ -47,14 +58,17 @@ def test_groups_come_as_they_finish_with_advantages_and_the_sampled_ids(service,
         assert [message["role"] for message in member.messages] == ["user", "assistant", "tool", "assistant"]
         assert (member.outcome.details["seed"], member.outcome.details["group"]) == (first.seed, first.key)
     assert (rewards(first), first.oldest_version, first.newest_version) == ([0, 0.5, 1, 1], 7, 7)
-    assert {(r.headers["x-policy-version"], r.body["cache_salt"]) for r in model.requests} == {("7", "policy-7")}
+    assert {(r.headers["x-policy-version"], r.body["cache_salt"]) for r in model.requests} == {
+        ("7", "policy-7")
+    }
 
     assert "8 scored of 8" in rollcage("show", training.id).stdout
-    assert len(json_lines(rollcage("export", "jsonl", training.id).stdout)) == 8
+    rows = json_lines(rollcage("export", "jsonl", training.id).stdout)
+    assert sorted(row["group"] for row in rows) == sorted(keys * 4)
     assert "served to a trainer" in rollcage("resume", training.id, status=2).stderr
 
 
-def test_a_group_shares_its_worlds_seed_but_not_its_samplers(service, tmp_path):
+def test_a_group_shares_its_worlds_seed_but_not_its_samplers(service, rollcage, tmp_path):
     folder = Town(tmp_path / "town").task()
     roll = Reply(calls=[Call("library_roll", {})])
     with (
@@ -66,6 +80,8 @@ def test_a_group_shares_its_worlds_seed_but_not_its_samplers(service, tmp_path):
 
     rolls = [{member.messages[2]["content"] for member in group.episodes} for group in groups]
     assert (len(rolls[0]), len(rolls[1]), rolls[0] == rolls[1]) == (1, 1, False)
+    regraded = json_lines(rollcage("regrade", training.id, "--json").stdout)
+    assert [line["change"] for line in regraded] == ["same"] * 6
     assert len({request.body["seed"] for request in model.requests}) == 6
     assert [(g.status, [m.advantage for m in g.episodes]) for g in groups] == [
         ("filtered", [0, 0, 0]),
@@ -130,7 +146,10 @@ def test_stale_groups_are_cancelled_in_flight_and_in_the_queue_but_evaluations_f
         ]
         gate.open()
         training.submit("b", key="new")
-        assert {(g.key, g.status, g.oldest_version) for g in training} == {("test", "ready", 0), ("new", "ready", 2)}
+        assert {(g.key, g.status, g.oldest_version) for g in training} == {
+            ("test", "ready", 0),
+            ("new", "ready", 2),
+        }
 
         training.update(version=0)
         training.position = 2
@@ -162,10 +181,7 @@ def test_a_pause_holds_back_calls_and_each_turn_has_its_own_version(service, tas
 def test_the_agents_clock_leaves_out_model_waits_and_pauses_but_not_its_own_work(service, tmp_path, agent):
     folder = write_tasks(tmp_path / "timed", "waits", "works", toml="[agent]\ntimeout_sec = 3")
     if agent == "program":
-        ask = 'curl -sf "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" -d "$body"'
-        script = f"""task=$(cat); body='{{"messages":[{{"role":"user","content":"'$task'"}}]}}'
-            {ask}; {ask}; [ $task = waits ] || sleep 60; echo 1 > /tmp/reward"""
-        (tmp_path / "agent.toml").write_text(f"command = {json.dumps(['sh', '-c', script])}\n")
+        (tmp_path / "agent.toml").write_text(f"command = {json.dumps(['sh', '-c', PROGRAM])}\n")
         agent = f"command:{tmp_path / 'agent.toml'}"
 
     def answer(request):
@@ -175,7 +191,9 @@ def test_the_agents_clock_leaves_out_model_waits_and_pauses_but_not_its_own_work
     gate = Gate(answer, lambda request: instruction(request) == "waits")
     with (
         policy(gate) as model,
-        service.run(folder, agent=agent, model="policy", servers=[model.url], group_size=1) as training,
+        service.run(
+            folder, agent=agent, model="policy", servers=[model.url], group_size=1, tokens=True
+        ) as training,
     ):
         training.submit(["waits", "works"])
         eventually(lambda: gate.held)
@@ -187,6 +205,7 @@ def test_the_agents_clock_leaves_out_model_waits_and_pauses_but_not_its_own_work
         ended = {group.task: (group.episodes[0].outcome.stop, *rewards(group)) for group in training}
 
     assert ended == {"waits": ("done", 1), "works": ("timeout", 0)}
+    assert not any(request.body.keys() & {"logit_bias", "temperature"} for request in model.requests)
 
 
 def test_a_failed_episode_is_replaced_alone_and_a_task_that_keeps_failing_is_quarantined(service, tmp_path):
@@ -202,7 +221,11 @@ def test_a_failed_episode_is_replaced_alone_and_a_task_that_keeps_failing_is_qua
         assert (rewards(group), group.replaced, len(set(map(session, model.requests)))) == ([1, 1, 1], 1, 4)
 
         ended = [(training.submit("broken", size=1), training.take()[0])[1] for _ in range(3)]
-        assert [(g.status, g.episodes) for g in ended] == [("failed", []), ("failed", []), ("quarantined", [])]
+        assert [(g.status, g.episodes) for g in ended] == [
+            ("failed", []),
+            ("failed", []),
+            ("quarantined", []),
+        ]
         assert "an episode failed 2 times: the grader gave no verdict" in ended[0].reason
         training.submit("ungraded", size=1)
         assert training.take()[0].reason == "the task has no grader"
@@ -243,7 +266,9 @@ def test_stragglers_are_cut_and_cancelled_groups_come_back(service, rollcage, ta
         training.cancel(keys[2:])
         assert [(group.key, group.status) for group in training.take()] == [(keys[2], "cancelled")]
         training.cancel()
-        assert sorted((group.key, group.status) for group in training) == sorted((k, "cancelled") for k in keys[:2])
+        assert sorted((group.key, group.status) for group in training) == sorted(
+            (k, "cancelled") for k in keys[:2]
+        )
 
 
 def test_servers_are_balanced_and_an_episode_stays_on_one_until_it_fails(service, tasks):
@@ -308,7 +333,10 @@ def test_closing_or_stopping_ends_a_wait(service, tasks):
         training = await package.AsyncRun(tasks, agent="nop", group_size=1, client=client)
         await training.submit("a")
         assert [group.task async for group in training] == ["a"]
-        for end, error in [(training.close, "was closed"), (lambda: asyncio.to_thread(service.stop), "stopping")]:
+        for end, error in [
+            (training.close, "was closed"),
+            (lambda: asyncio.to_thread(service.stop), "stopping"),
+        ]:
             taking = asyncio.create_task(training.take(timeout=60))
             await asyncio.sleep(0.2)
             await end()

@@ -23,9 +23,15 @@ def bash(episode, command):
 def test_calls_results_mistakes_and_the_grade(service, rollcage, tmp_path):
     with service.run(write_tasks(tmp_path / "t", "a"), system_prompt="Be brief.", max_turns=4) as run:
         episode = run.start("a", seed=5)
-        assert (episode.instruction, episode.system_prompt, episode.tools[0]["name"]) == ("a", "Be brief.", "bash")
+        assert (episode.instruction, episode.system_prompt, episode.tools[0]["name"]) == (
+            "a",
+            "Be brief.",
+            "bash",
+        )
         calls = [("bash", {"command": "echo é; exit 3"}), ("bash", "{bad"), ("no\0such", {}), ("bash", "[1]")]
-        results = episode.step([{"name": name, "arguments": given} for name, given in calls], text="Hm.").results
+        results = episode.step(
+            [{"name": name, "arguments": given} for name, given in calls], text="Hm."
+        ).results
         assert [result.is_error for result in results] == [False, True, True, True]
         assert (results[0].text[0], results[0].details["exit_status"]) == ("é", 3)
         bash(episode, "echo 0.5 > /tmp/reward")
@@ -37,7 +43,11 @@ def test_calls_results_mistakes_and_the_grade(service, rollcage, tmp_path):
         episode = run.start()
         ends = [episode.step([{"name": "bash", "arguments": {"command": "true"}}]) for _ in range(4)]
         assert [(len(end.results), end.done) for end in ends] == [(1, False)] * 3 + [(1, True)]
-        assert (episode.outcome.stop, episode.outcome.truncated, episode.outcome.reward) == ("max_turns", True, 0)
+        assert (episode.outcome.stop, episode.outcome.truncated, episode.outcome.reward) == (
+            "max_turns",
+            True,
+            0,
+        )
 
 
 def test_the_time_between_steps_is_not_the_agents_and_an_abandoned_episode_ends(service, tmp_path):

@@ -16,7 +16,12 @@ from support.world_tasks import Town, grader
 
 import rollcage as package
 
-COMMANDS = ["cd /tmp; add() { echo $1 >> log; }; export R=1", "add one", "add two; cat log", "echo $R > reward"]
+COMMANDS = [
+    "cd /tmp; add() { echo $1 >> log; }; export R=1",
+    "add one",
+    "add two; cat log",
+    "echo $R > reward",
+]
 
 
 def work(request):
@@ -31,7 +36,9 @@ def stored(rollcage):
     """The turns that are stored, and how many sets of files."""
     with closing(sqlite3.connect(rollcage.home / "catalog.db")) as catalog:
         rows = catalog.execute("SELECT substr(episode, 19) FROM episode_checkpoints WHERE state IS NOT NULL")
-        return sorted(int(row[0]) for row in rows), catalog.execute("SELECT count(*) FROM changes").fetchone()[0]
+        return sorted(int(row[0]) for row in rows), catalog.execute(
+            "SELECT count(*) FROM changes"
+        ).fetchone()[0]
 
 
 def interrupt(rollcage, model, *arguments):
@@ -44,7 +51,9 @@ def interrupt(rollcage, model, *arguments):
 
 def hang_at(model, number, inner=work):
     model.hung = []
-    model.script(lambda request: model.hung.append(request) or HANG if turn(request) == number else inner(request))
+    model.script(
+        lambda request: model.hung.append(request) or HANG if turn(request) == number else inner(request)
+    )
 
 
 def test_a_killed_run_resumes_at_its_last_turn_with_files_shell_and_tokens(rollcage, tmp_path):
@@ -62,8 +71,9 @@ def test_a_killed_run_resumes_at_its_last_turn_with_files_shell_and_tokens(rollc
     assert said(model.requests[4])[-1] == ("tool", "one\ntwo\n")
     assert (outcome["reward"], outcome["from"][16:], outcome["usage"]["turns"]) == (1, "@2", 5)
     assert (outcome["warnings"], outcome["trainable"], stored(rollcage)) == ([], True, ([], 0))
+    prompt, sampled = model.requests[-1].ids
     [sample] = json_lines(rollcage("export", "jsonl", outcome["episode"]).stdout)[0]["samples"]
-    assert (sample["token_ids"], len(sample["turns"])) == (sum(model.requests[-1].ids, []), 5)
+    assert (sample["token_ids"], len(sample["turns"])) == ([*prompt, *sampled], 5)
 
 
 @pytest.mark.parametrize("change", ["process", "task"])
@@ -87,7 +97,9 @@ def test_nothing_resumes_from_a_point_that_lost_a_process_or_whose_task_changed(
 
 def test_a_resumed_episode_has_only_the_time_and_turns_that_were_left(rollcage, tmp_path):
     folder = write_tasks(tmp_path / "t", "a", toml="[agent]\ntimeout_sec = 5")
-    with policy(run("sleep 2.6"), failure(400), run("sleep 2.6; echo 1 > /tmp/reward"), Reply("Done.")) as model:
+    with policy(
+        run("sleep 2.6"), failure(400), run("sleep 2.6; echo 1 > /tmp/reward"), Reply("Done.")
+    ) as model:
         first = rollcage.run_one(folder, *model_flags(model), "--checkpoint-seconds", 0, status=1)
         [second] = json_lines(rollcage("resume", first["run"], "--json").stdout)
 
@@ -111,7 +123,10 @@ def test_any_stored_turn_forks_from_the_command_line_a_group_or_a_step(rollcage,
         with service.train(folder, model, group_size=2) as training:
             model.requests.clear()
             training.submit("a", from_=f"{root}@3")
-            assert (rewards(training.take()[0]), sorted(map(turn, model.requests))) == ([1, 1], [3, 3, 4, 4])
+            [group] = training.take()
+            assert (rewards(group), sorted(map(turn, model.requests))) == ([1, 1], [3, 3, 4, 4])
+            trained = sum(len(request.ids[1]) for request in model.requests)
+            assert sum(sum(s.loss_mask) for member in group.episodes for s in member.samples) == trained
             with pytest.raises(package.BadRequestError, match="is of the task a, not b"):
                 training.submit("b", from_=f"{root}@3")
         for arguments, cause in [
@@ -130,8 +145,16 @@ def test_any_stored_turn_forks_from_the_command_line_a_group_or_a_step(rollcage,
 
 def test_forks_of_a_live_episode_have_their_own_world_and_sandboxes(service, rollcage, tmp_path):
     Town(tmp_path / "town")
-    steps = [step("world", world="town"), step("sandbox", "other"), run_step("note", "echo $RANDOM > /tmp/n; cat /tmp/n")]
-    steps += [step("sandbox"), step("agent", instruction="Go.", sandbox="sandbox"), run_step("again", "cat /tmp/n", sandbox="other")]
+    steps = [
+        step("world", world="town"),
+        step("sandbox", "other"),
+        run_step("note", "echo $RANDOM > /tmp/n; cat /tmp/n", sandbox="other"),
+    ]
+    steps += [
+        step("sandbox", "own"),
+        step("agent", instruction="Go.", sandbox="own"),
+        run_step("again", "cat /tmp/n", sandbox="other"),
+    ]
     lua = grader("return task.answer == 'Two.'")
     folder = write_graph(tmp_path / "town/tasks/t", *steps, step("grade"), files={"task.lua": lua})
     with service.run(folder) as stepped:
@@ -167,15 +190,26 @@ def test_every_turn_of_a_conversation_with_others_goes_on_as_it_did(rollcage, tm
         talk = step("turns", "talk", agents=["user", "agent"], relay=True, turns=6)
     steps = [step("world", world="town"), step("agent", wait=True), user, talk, step("grade")]
     lua = grader("return task.answer == 'Said 5.'")
-    folder = write_graph(tmp_path / "town/tasks/t", *steps, files={"task.lua": lua, "instruction.md": "Talk."})
+    folder = write_graph(
+        tmp_path / "town/tasks/t", *steps, files={"task.lua": lua, "instruction.md": "Talk."}
+    )
 
     def answer(request):
         number = turn(request)
-        return Reply(f"Said {number}.") if number % 2 else Reply(calls=[Call("library_add", {"title": "X"}, f"c{number}")])
+        return (
+            Reply(f"Said {number}.")
+            if number % 2
+            else Reply(calls=[Call("library_add", {"title": "X"}, f"c{number}")])
+        )
 
     def record(outcome):
-        events = json_lines(rollcage("show", outcome["episode"], "--format", "json").stdout.replace("\n", ""))[0]["events"]
-        return [(e["parent"], e["kind"], e.get("agent"), e["data"].get("text"), e["data"].get("value")) for e in events]
+        events = json_lines(
+            rollcage("show", outcome["episode"], "--format", "json").stdout.replace("\n", "")
+        )[0]["events"]
+        return [
+            (e["parent"], e["kind"], e.get("agent"), e["data"].get("text"), e["data"].get("value"))
+            for e in events
+        ]
 
     with policy(answer) as model:
         root = rollcage.run_one(folder, *model_flags(model), "--keep-turns")

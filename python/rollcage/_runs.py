@@ -93,7 +93,9 @@ class AsyncRun:
 
     async def __aenter__(self) -> AsyncRun:
         if not self._id:
-            facts = await self._api.call(Request("POST", "/v1/runs", self._wish))
+            facts = await self._api.call(
+                Request("POST", "/v1/runs", self._wish, is_idempotent=self._wish["name"] is not None)
+            )
             self._id = facts["id"]
             self.position = facts["acknowledged"]
         return self

@@ -35,6 +35,7 @@ struct policy {
     size_t server_count;
     int64_t version;
     double patience;
+    int64_t slowest_start;
 
     bool is_paused;
     uint64_t pauses;
@@ -130,6 +131,11 @@ double policy_patience(const struct policy *policy)
     return policy->patience;
 }
 
+double policy_slowest_start(const struct policy *policy)
+{
+    return (double)policy->slowest_start / SECOND;
+}
+
 void policy_pause(struct policy *policy, enum pause_manner manner)
 {
     struct flight *flight;
@@ -187,7 +193,7 @@ struct version_span version_span_from_json(const json_t *object)
 
 struct lane lane_new(struct policy *policy, const char *session, uint64_t number)
 {
-    struct lane lane = {.policy = policy, .number = number, .versions = NO_VERSIONS};
+    struct lane lane = {.policy = policy, .number = number, .versions = NO_VERSIONS, .opened = clock_now()};
 
     snprintf(lane.session, sizeof lane.session, "%s", session);
     return lane;
@@ -217,8 +223,9 @@ void lane_begin_wait(struct lane *lane)
     if (!lane || lane->waits++ > 0)
         return;
     lane->waiting_since = clock_now();
-    if (lane->first_call == 0)
-        lane->first_call = lane->waiting_since;
+    if (lane->opened != 0)
+        lane->policy->slowest_start = MAX(lane->policy->slowest_start, lane->waiting_since - lane->opened);
+    lane->opened = 0;
 }
 
 void lane_end_wait(struct lane *lane)

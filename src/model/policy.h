@@ -33,7 +33,7 @@ struct lane {
     uint64_t number;                 /* Episodes that share a seed differ in it. */
     char session[40];
     struct version_span versions; /* Of its answered calls. */
-    int64_t first_call;           /* clock_now(), or 0. */
+    int64_t opened;               /* clock_now(), and 0 from its first wait on. */
 
     size_t waits;
     int64_t waiting_since;
@@ -61,6 +61,8 @@ int64_t policy_version(const struct policy *policy);
 /* How long a call waits for a server to come back before it fails. */
 void policy_set_patience(struct policy *policy, double seconds);
 double policy_patience(const struct policy *policy);
+/* The most seconds from the opening of a lane to its first call. */
+double policy_slowest_start(const struct policy *policy);
 
 void policy_pause(struct policy *policy, enum pause_manner manner);
 /* Suspends until no request is under way, or the pause has ended. */

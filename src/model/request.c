@@ -96,6 +96,31 @@ static void set_limit(const struct request_form *form, enum limit_form limit, js
         json_object_del(body, api->limit_name);
 }
 
+/* An agent that calls the proxy must not choose the distribution that its own training data is drawn from. */
+static void drop_sampling(json_t *body)
+{
+    static const char *const keys[] = {
+        "temperature",
+        "top_p",
+        "top_k",
+        "min_p",
+        "seed",
+        "logit_bias",
+        "frequency_penalty",
+        "presence_penalty",
+        "repetition_penalty",
+        "allowed_token_ids",
+        "bad_words",
+        "min_tokens",
+        "ignore_eos",
+        "logits_processors",
+        "custom_logit_processor",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_object_del(body, keys[i]);
+}
+
 void request_write(const struct request_form *form, const struct conversation *conversation,
                    enum limit_form limit, struct buffer *text)
 {
@@ -103,6 +128,8 @@ void request_write(const struct request_form *form, const struct conversation *c
     const char *key;
     json_t *value;
 
+    if (form->tokens)
+        drop_sampling(body);
     json_object_update(body, form->members);
     set_limit(form, limit, body);
     if (form->send_seed)

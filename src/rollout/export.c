@@ -7,8 +7,8 @@
 
 /* What a row has of its outcome. Each has one type, which a table needs; cli/export/parquet.py gives it. */
 static const char *const outcome_columns[] = {
-    "run",    "episode", "task", "task_version", "agent", "repeat",    "attempt",     "seed",
-    "status", "reward",  "stop", "fault",        "error", "trainable", "untrainable",
+    "run",    "episode", "task",  "task_version", "agent",     "repeat",      "attempt", "seed", "status",
+    "reward", "stop",    "fault", "error",        "trainable", "untrainable", "group",   "from",
 };
 
 int export_choose(struct export *export, const struct string_list *prefixes, struct error *err)

@@ -104,12 +104,12 @@ static void play_with_points(struct turn_keeper *keeper, const struct runner *ru
     keeper->resumes = keeper->is_resumable ? resumes : NULL;
     keeper->last_stored = clock_now();
     own.turns = &listener;
-    if (find_past(keeper, task, &past))
+    own.is_resuming = find_past(keeper, task, &past);
+    if (own.is_resuming)
         own.point = &past;
     runner_play(&own, task, images, episode);
 
-    bool is_spent =
-        keeper->has_stored && !may_be_resumed(&episode->outcome, own.point == &past ? &past : NULL);
+    bool is_spent = keeper->has_stored && !may_be_resumed(&episode->outcome, own.is_resuming ? &past : NULL);
 
     turn_point_free(&past);
     if (is_spent) {

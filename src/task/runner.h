@@ -37,7 +37,8 @@ struct runner {
     const struct watcher *watcher;           /* Or NULL. */
     const struct turn_listener *turns;       /* Or NULL. */
     const struct turn_point
-        *point; /* What episodes go on from, or NULL. It must last until their agents have. */
+        *point;       /* What episodes go on from, or NULL. It must last until their agents have. */
+    bool is_resuming; /* From that, in the place of its episode. Otherwise they are forks of it. */
 };
 
 /* The images of a task's sandbox steps, in their order, each of them held. A zeroed struct has none. */

@@ -115,6 +115,8 @@ static int run_step(struct play *play, const struct step *step, struct error *er
         play_show(play, step, BEFORE_STEP, NULL);
         result = mark_start(play, step, err) < 0 ? -1 : step_kind_of(step)->run(play, step, err);
         play_show(play, step, AFTER_STEP, NULL);
+        if (step == play->resumed_step)
+            play->resumed_step = NULL;
     }
     connections_record(play, step);
     if (!play->without_agent)

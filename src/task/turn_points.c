@@ -11,6 +11,7 @@
 
 #include <string.h>
 
+#include "episode/token_record.h"
 #include "model/policy.h"
 #include "sandbox/freeze.h"
 #include "task/step_kind.h"
@@ -179,7 +180,7 @@ static void restore_warnings(struct episode *episode, const json_t *warnings)
         episode_warn(episode, json_string_value(json_array_get(warnings, i)));
 }
 
-static void restore_record(struct episode *episode, const struct turn_point *point)
+static void restore_record(struct episode *episode, const struct turn_point *point, bool is_resuming)
 {
     struct outcome *outcome = &episode->outcome;
     const json_t *state = point->state;
@@ -192,7 +193,9 @@ static void restore_record(struct episode *episode, const struct turn_point *poi
     outcome->connections_refused = (uint64_t)json_integer_value(json_array_get(connections, 0));
     outcome->connections_failed = (uint64_t)json_integer_value(json_array_get(connections, 1));
     restore_warnings(episode, json_object_get(state, "warnings"));
-    if (episode->lane)
+    if (!is_resuming)
+        token_records_inherit(&episode->trajectory);
+    else if (episode->lane)
         version_span_add(&episode->lane->versions, version_span_from_json(json_object_get(state, "policy")));
     if (!turn_point_loss(point))
         return;
@@ -238,7 +241,7 @@ int turn_point_restore(struct play *play, const struct turn_point *point, struct
     int result = turn_point_check(point, play->task, err);
 
     if (result == 0) {
-        restore_record(play->episode, point);
+        restore_record(play->episode, point, play->runner->is_resuming);
         result = restore_world(play, point, err);
     }
     for (size_t i = 0; result == 0 && i < play->task->step_count; i++)

@@ -38,5 +38,6 @@ def forget_agents(catalog, table):
     catalog.execute(f"CREATE TABLE old ({definition}")
     columns = ", ".join(row[1] for row in catalog.execute("PRAGMA table_info(old)"))
     catalog.executescript(
-        f"INSERT INTO old SELECT {columns} FROM episodes; DROP TABLE episodes; ALTER TABLE old RENAME TO episodes"
+        f"INSERT INTO old SELECT {columns} FROM episodes;"
+        "DROP TABLE episodes; ALTER TABLE old RENAME TO episodes"
     )

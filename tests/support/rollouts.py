@@ -3,13 +3,12 @@
 import contextlib
 import threading
 
+import rollcage as package
 from support.host import descendants, read_proc
 from support.model_server import ModelServer, Reply, run
 from support.server import Server
 from support.tasks import write_task
 from support.tokenizer import Tokens
-
-import rollcage as package
 
 # The reward is what the agent has written to /tmp/reward.
 SELF_GRADED = "cat /tmp/reward > /logs/verifier/reward.txt || echo 0 > /logs/verifier/reward.txt"

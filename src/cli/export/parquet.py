@@ -42,7 +42,7 @@ COLUMNS = {
     "reward": pa.float64(),
     **dict.fromkeys(["stop", "fault", "error"], TEXT),
     "trainable": pa.bool_(),
-    "untrainable": TEXT,
+    **dict.fromkeys(["untrainable", "group", "from"], TEXT),
     "messages": pa.list_(MESSAGE),
     "images": pa.list_(IMAGE),
     "samples": pa.list_(SAMPLE),

@@ -150,7 +150,6 @@ static void play_episode(struct group_member *member, struct journal_entry *entr
     struct served_run *run = group->run;
     struct outcome *outcome = &entry->episode.outcome;
     uint64_t index = (uint64_t)(member - group->members);
-    int64_t start = clock_now();
 
     served_name_episode(run, play->task->task, (uint64_t)json_member_number(group->wish, "seed", 0), entry);
     outcome->group = copy_string(json_member_string(group->wish, "key"));
@@ -170,8 +169,6 @@ static void play_episode(struct group_member *member, struct journal_entry *entr
     member->has_turn_point = keeper.has_stored;
     lane_close(&lane);
     outcome->policy = version_span_to_json(lane.versions);
-    if (lane.first_call != 0)
-        run->slowest_start = fmax(run->slowest_start, (double)(lane.first_call - start) / SECOND);
 }
 
 static bool has_work(const struct group_member *member)

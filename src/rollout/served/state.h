@@ -98,7 +98,6 @@ struct served_run {
     uint64_t in_flight;
     struct condition has_place;
     uint64_t successes; /* Episodes that could be used, since it was loaded. */
-    double slowest_start;
 
     LIST_HEAD(, stepped) episodes;
     json_t *episode_addresses; /* By id. */

@@ -162,8 +162,8 @@ json_t *served_run_describe(const struct served_run *run)
                      "waiting", (json_int_t)run->waiting_count, "running", (json_int_t)run->running_count,
                      "finished", (json_int_t)run->finished, "acknowledged", (json_int_t)run->acknowledged,
                      "in_flight", (json_int_t)run->in_flight, "slowest_start",
-                     round(run->slowest_start * 1e6) / 1e6, "quarantined", quarantined, "servers",
-                     policy_describe_servers(run->policy));
+                     round(policy_slowest_start(run->policy) * 1e6) / 1e6, "quarantined", quarantined,
+                     "servers", policy_describe_servers(run->policy));
 }
 
 /* That of a task with a world or with steps of its own may have placeholders. */
