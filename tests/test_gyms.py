@@ -18,7 +18,6 @@ from support.tasks import check, instruction, write_files, write_task
 pytestmark = pytest.mark.peers
 
 SCRIPTS = PROJECT / "tests/gyms"
-PYTHON = "/usr/bin/python3"  # The one that sandboxes on `host` have too.
 STAY_HOME = {
     "HUD_TELEMETRY_ENABLED": "false",
     "HUD_CLI_ANALYTICS_ENABLED": "false",
@@ -38,22 +37,15 @@ TWO_MESSAGES = """step = [
 
 
 def install(folder):
-    version = subprocess.check_output([PYTHON, "-V"], text=True).split()[1]
+    """For this interpreter, which is the one of sandboxes on `host` and has the SDK's own dependencies."""
     options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", "--ignore-requires-python"]
-    options += [
-        "--python-version",
-        version,
-        "--target",
-        folder,
-        "--requirement",
-        SCRIPTS / "requirements.txt",
-    ]
+    options += ["--target", folder, "--requirement", SCRIPTS / "requirements.txt"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options], check=True)
     variables = " ".join(f"{name}={value}" for name, value in STAY_HOME.items())
     dockerfile = f"FROM host\nCOPY . /opt/site\nENV PYTHONPATH=/opt/site:/opt/gyms {variables}\n"
     write_files(folder, {"reasoning_gym.py": NO_REASONING_GYM, "Dockerfile": dockerfile})
     # This compiles what is used, and no more.
-    subprocess.run([PYTHON, "-S", "-c", IMPORTS], cwd=folder, env=STAY_HOME | {"HOME": folder}, check=True)
+    subprocess.run([sys.executable, "-c", IMPORTS], cwd=folder, env=STAY_HOME | {"HOME": folder}, check=True)
 
 
 class Gyms(Rollcage):
@@ -97,7 +89,7 @@ class Gyms(Rollcage):
         path = ":".join(map(str, (self.site, PROJECT / "python", PROJECT / "tests")))
         env = self.env | STAY_HOME | {"PYTHONPATH": path, "ROLLCAGE_BINARY": str(BINARY)}
         options = {"env": env, "cwd": self.folder, "capture_output": True, "text": True, "timeout": 300}
-        result = subprocess.run([PYTHON, "-S", *arguments], **options)
+        result = subprocess.run([sys.executable, *arguments], **options)
         assert result.returncode == 0, result.stdout + result.stderr[-6000:]
         assert "Unclosed" not in result.stderr, result.stderr
         return result.stdout

@@ -133,6 +133,15 @@ async def check_what_a_task_may_not_have():
         assert_masked(job.runs[0], cause)
 
 
+async def check_the_limit_on_running_time():
+    config = hud.RuntimeConfig(limits=hud.RuntimeLimits(run_timeout_s=1))
+    provider = SandboxRuntime("host", command="python3 -m http.server 8765 --bind 127.0.0.1")
+    async with provider(hud.Task(env="count", id="letters", runtime_config=config)) as runtime:
+        reader, writer = await asyncio.open_connection("127.0.0.1", int(runtime.url.rpartition(":")[2]))
+        assert await asyncio.wait_for(reader.read(), 30) == b""
+        writer.close()
+
+
 async def check_the_manual():
     names = {}
     for index in range(2):
