@@ -61,17 +61,33 @@ def test_a_finished_run_leaves_no_process_cgroup_or_file(rollcage, task):
     assert not leftovers(rollcage)
 
 
-@pytest.mark.parametrize("victim", ["launcher", "guest"])
+@pytest.mark.parametrize("victim", ["launcher", "guest", "agent's init"])
 def test_a_lost_sandbox_is_an_error_and_the_run_goes_on(rollcage, task, victim):
     tasks = task("a", solve="sleep 300").parent
     task("b")
     with rollcage.start("run", tasks, "-j", 1, "--json") as run:
         wait_for(lambda: named(descendants(run.pid), "sleep"))
-        os.kill(named(descendants(run.pid), "rollcage-init")[victim == "guest"], signal.SIGKILL)
+        inits = named(descendants(run.pid), "rollcage-init")
+        [sleeper] = named(descendants(run.pid), "sleep")
+        above = [pid for pid in inits if sleeper in dict(descendants(pid))]
+        agents = [pid for pid, _ in descendants(above[1]) if pid in inits]
+        os.kill({"launcher": above[0], "guest": above[1], "agent's init": agents[0]}[victim], signal.SIGKILL)
         lost, later = map(json.loads, run.communicate(timeout=60)[0].splitlines())
     assert (run.returncode, lost["status"], lost["reward"], lost["fault"]) == (1, "error", None, "infra")
     assert "sandbox was lost" in lost["error"]
     assert later["reward"] == 1
+
+
+def test_an_agent_cannot_end_its_sandbox_by_limiting_pid_1(rollcage, task):
+    wide = "import ctypes; print(ctypes.CDLL(None).prlimit(ctypes.c_long(2**32 + 1), 0, bytes(16), None))"
+    own = "sleep 9 & prlimit --pid $! --nofile=7:7; prlimit --pid $! --nofile --noheadings --output HARD"
+    calls = ["prlimit --pid 1 --cpu=0:0", f"python3 -c '{wide}'", own, "prlimit --pid 1 --cpu"]
+    _, results = rollcage.play(task(), *calls)
+    assert [result["exit_status"] for result in results] == [1, 0, 0, 0]
+    assert ([result["text"].strip() for result in results[1:3]], "unlimited" in results[3]["text"]) == (
+        ["-1", "7"],
+        True,
+    )
 
 
 def test_memory_and_descriptors_do_not_grow_with_episodes(rollcage, task):

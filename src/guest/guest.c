@@ -14,6 +14,7 @@
 #include "guest/freeze.h"
 #include "guest/privileged.h"
 #include "guest/settle.h"
+#include "guest/tasks.h"
 #include "guest/watches.h"
 
 #define TIDY_AFTER_MILLISECONDS 500
@@ -25,6 +26,26 @@ enum {
     POLL_CHILDREN
 };
 
+/*
+ * Only the host can kill the agent's init, and what follows must not pass for the agent's own failure, so the
+ * guest ends too. The init's processes die before it can be reaped, but it has let go of its memory by then.
+ */
+static void follow_agent_init(const struct guest *guest)
+{
+    struct task_facts facts;
+
+    if (guest->setup.agent_init > 0 && !guest->may_lose_agent_init &&
+        task_read(guest->setup.proc, guest->setup.agent_init, &facts) && facts.address_space == 0)
+        _exit(1);
+}
+
+/* From now on the engine, or what a grader runs, may be the cause. */
+static void release_agent_init(struct guest *guest)
+{
+    follow_agent_init(guest);
+    guest->may_lose_agent_init = true;
+}
+
 int guest_change_side(struct guest *guest, bool for_grader)
 {
     struct guest_setup *setup = &guest->setup;
@@ -32,6 +53,8 @@ int guest_change_side(struct guest *guest, bool for_grader)
 
     if (for_grader && setup->grader_joins_agent_pids && setup->agent_init > 0)
         wanted.pids = setup->agent.pids;
+    else if (for_grader)
+        release_agent_init(guest);
     if (wanted.mounts != guest->current.mounts && privileged_setns(wanted.mounts, CLONE_NEWNS) < 0)
         return -1;
     guest->current.mounts = wanted.mounts;
@@ -54,6 +77,10 @@ static void reap(struct guest *guest, int options)
             freeze_release(pid, status);
             continue;
         }
+        if (pid == guest->setup.agent_init && !guest->may_lose_agent_init)
+            _exit(1);
+        if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+            follow_agent_init(guest);
         if (pid == guest->setup.agent_init)
             guest->setup.agent_init = 0;
         children_report_exit(guest, pid, status);
@@ -74,6 +101,7 @@ static void handle_frame(struct guest *guest, struct frame *frame)
         files_handle(guest, frame);
         break;
     case WIRE_KILL_ALL:
+        release_agent_init(guest);
         kill(-1, SIGKILL);
         reap(guest, 0);
         frame_send_done(guest->setup.stream, frame->channel, (struct wire_done){0}, NULL);

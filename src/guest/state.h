@@ -20,6 +20,7 @@ struct guest {
     struct relay relay;
     int signals;
     bool frozen;
+    bool may_lose_agent_init;
 };
 
 /* Moves the guest to the grader's side or the agent's. Returns -1 with errno. */

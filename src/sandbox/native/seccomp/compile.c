@@ -19,6 +19,7 @@
 #include "sandbox/native/seccomp/placeholder.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define LARGEST_PID (1 << 22)
 #define NAMESPACE_FLAGS                                                                        \
     (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
      CLONE_NEWCGROUP)
@@ -59,7 +60,7 @@ static const char *const allowed[] = {
     "landlock_create_ruleset "
     "landlock_add_rule landlock_restrict_self ptrace process_vm_readv process_vm_writev pidfd_open "
     "pidfd_send_signal "
-    "getrlimit setrlimit prlimit64 getrusage times restart_syscall",
+    "getrlimit setrlimit getrusage times restart_syscall",
     /* Scheduling. */
     "getpriority setpriority ioprio_get ioprio_set getcpu sched_yield sched_getaffinity sched_setaffinity "
     "sched_getparam sched_setparam sched_getscheduler sched_setscheduler sched_getattr sched_setattr "
@@ -152,12 +153,25 @@ static scmp_filter_ctx new_filter(uint32_t otherwise)
     return filter;
 }
 
+/*
+ * Root could otherwise give PID 1 a limit that ends the sandbox, and so turn a low reward into an error. A
+ * filter has no "differs under this mask", so any other pid is known by a higher bit.
+ */
+static void allow_limits_of_all_but_init(scmp_filter_ctx filter)
+{
+    allow(filter, "prlimit64", &SCMP_A0(SCMP_CMP_MASKED_EQ, 0xffffffff, 0));
+    allow(filter, "prlimit64", &SCMP_A2(SCMP_CMP_EQ, 0));
+    for (uint64_t bit = 2; bit <= LARGEST_PID; bit *= 2)
+        allow(filter, "prlimit64", &SCMP_A0(SCMP_CMP_MASKED_EQ, bit, bit));
+}
+
 static void allow_ordinary_calls(scmp_filter_ctx filter)
 {
     for (size_t i = 0; i < COUNT_OF(allowed); i++)
         allow(filter, allowed[i], NULL);
     for (size_t i = 0; i < COUNT_OF(personalities); i++)
         allow(filter, "personality", &SCMP_A0(SCMP_CMP_MASKED_EQ, 0xffffffff, personalities[i]));
+    allow_limits_of_all_but_init(filter);
     allow(filter, "clone", &SCMP_A0(SCMP_CMP_MASKED_EQ, NAMESPACE_FLAGS, 0));
     allow(filter, "unshare", &SCMP_A0(SCMP_CMP_MASKED_EQ, NAMESPACE_FLAGS | NEW_TIME_NAMESPACE, 0));
 }
