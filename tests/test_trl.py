@@ -14,7 +14,6 @@ CHORES = PROJECT / "examples/grpo/chores"
 def test_the_real_trainers(rollcage, tmp_path):
     own = {
         "PYTHONPATH": ":".join(map(str, [PROJECT / "python", PROJECT / "tests", CASES])),
-        "PYTHONDONTWRITEBYTECODE": "1",
         "ROLLCAGE_BINARY": str(BINARY),
         "HF_HOME": str(PROJECT / "build/fetched/models"),
         "OMP_NUM_THREADS": "1",

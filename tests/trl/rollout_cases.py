@@ -136,6 +136,7 @@ def test_of_several_segments_the_one_with_most_sampled_tokens_is_trained_on(run_
     trainer = trainer_for(run_of("a"), tmp_path)
     with pytest.warns(UserWarning, match="one row for an episode"):
         trainer.train()
+    assert trainer.logged("rollcage/segments_left_out") == [1]
     for row in rows(trainer.batches[0]):
         assert re.fullmatch(r"<think>Hm.</think><call>[^<]*<end>", text(row.trained))
 
@@ -177,7 +178,7 @@ class NoTransfer:
 
 @pytest.fixture
 def asynchronous(monkeypatch, policy, tmp_path):
-    """Makes the real trainer, less the parts that need a GPU: attention, NCCL and the figure for its speed."""
+    """Makes the real trainer, less what needs a GPU: attention, NCCL and the figure for its speed."""
     kernel = SimpleNamespace(flash_attn_varlen_func=plain_attention)
     monkeypatch.setattr(async_grpo_trainer, "_flash_attn", lambda _: kernel)
     monkeypatch.setattr(async_grpo_trainer, "WeightTransferClient", NoTransfer)

@@ -86,6 +86,8 @@ def rewards(*others: RewardFunction) -> list[RewardFunction]:
         verdicts = _verdicts(batch)
         faults = [fault for _, fault in verdicts if fault]
         batch["log_metric"]("rollcage/masked", len(faults) / len(verdicts))
+        if left_out := batch.get("rollcage_left_out"):
+            batch["log_metric"]("rollcage/segments_left_out", sum(left_out) / len(left_out))
         if faults:
             _log.warning("%d of %d episodes are masked. The first: %s", len(faults), len(verdicts), faults[0])
         empty_batches = empty_batches + 1 if len(faults) == len(verdicts) else 0

@@ -18,7 +18,13 @@ from ._sampling import check_run, trainable_samples
 
 def _empty_row(end: int) -> Json:
     """TRL needs a token on each side. The mask keeps this one out of the loss."""
-    return {"prompt_ids": [end], "completion_ids": [end], "logprobs": [0.0], "env_mask": [0]}
+    return {
+        "prompt_ids": [end],
+        "completion_ids": [end],
+        "logprobs": [0.0],
+        "env_mask": [0],
+        "rollcage_left_out": 0,
+    }
 
 
 def _tokens(member: Member, end: int) -> Json:
@@ -38,6 +44,7 @@ def _tokens(member: Member, end: int) -> Json:
         "completion_ids": sample.token_ids[start:],
         "logprobs": sample.logprobs[start:],
         "env_mask": sample.loss_mask[start:],
+        "rollcage_left_out": len(samples) - 1,
     }
 
 
