@@ -193,21 +193,21 @@ static bool is_among(const json_t *keys, const struct served_group *group)
     return !keys || json_object_get(keys, json_member_string(group->wish, "key"));
 }
 
-void served_run_cancel(struct served_run *run, const json_t *list)
+void served_run_cancel(struct served_run *run, const json_t *keys)
 {
-    AUTO_JSON json_t *keys = list ? json_object() : NULL;
+    AUTO_JSON json_t *chosen = keys ? json_object() : NULL;
     struct served_group *group;
 
-    for (size_t i = 0; i < json_array_size(list); i++)
-        json_object_set_new(keys, json_string_value(json_array_get(list, i)), json_true());
+    for (size_t i = 0; i < json_array_size(keys); i++)
+        json_object_set_new(chosen, json_string_value(json_array_get(keys, i)), json_true());
     TAILQ_FOREACH (group, &run->running, siblings) {
-        if (is_among(keys, group))
+        if (is_among(chosen, group))
             served_group_settle(group, GROUP_CANCELLED, "a client cancelled it");
     }
     /* At the head of the queue, they need wait for no place. */
     for (struct served_group *next = TAILQ_FIRST(&run->waiting); (group = next);) {
         next = TAILQ_NEXT(group, siblings);
-        if (!is_among(keys, group))
+        if (!is_among(chosen, group))
             continue;
         served_group_settle(group, GROUP_CANCELLED, "a client cancelled it");
         TAILQ_REMOVE(&run->waiting, group, siblings);

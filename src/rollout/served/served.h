@@ -43,8 +43,8 @@ int served_run_pause(struct served_run *run, enum pause_manner manner, struct er
 /* `version` may be NULL. */
 int served_run_resume(struct served_run *run, json_t *version, struct error *err);
 
-/* Queues as many of the first wishes as it can by the deadline, and returns their keys. */
-json_t *served_run_submit(struct served_run *run, const json_t *wishes, deadline_t deadline,
+/* Queues as many of the first groups as it can by the deadline, and returns their keys. */
+json_t *served_run_submit(struct served_run *run, const json_t *given, deadline_t deadline,
                           struct error *err);
 /* With NULL, all. */
 void served_run_cancel(struct served_run *run, const json_t *keys);

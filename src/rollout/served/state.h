@@ -125,8 +125,8 @@ int served_load(struct served_run *run, const char *id, json_t *wish, struct err
 int served_check_request(const struct served_run *run, const json_t *wish, struct error *err);
 void served_unload(struct served_run *run);
 
-/* Starts groups as there is room, until the run closes. */
-void served_dispatch(void *run);
+/* A fiber, for a run. It starts groups as there is room, until the run closes. */
+void served_dispatch(void *argument);
 /* Takes over `wish`. */
 struct served_group *served_group_new(struct served_run *run, json_t *wish, uint64_t first_repeat);
 void served_group_free(struct served_group *group);
@@ -138,4 +138,4 @@ void served_group_check_staleness(struct served_group *group);
 const char *group_status_name(enum group_status status);
 
 /* In the place of served_dispatch(): ends the episodes that have been abandoned, and at the close all. */
-void stepped_supervise(void *run);
+void stepped_supervise(void *argument);

@@ -131,11 +131,12 @@ static json_t *describe_loop(const struct circle *circle, const struct seat *sea
 static struct seat *restore_loop(struct circle *circle, const json_t *loop)
 {
     const json_t *unheard = json_object_get(loop, "unheard");
+    size_t seat = (size_t)json_member_number(loop, "seat", 0);
 
     for (size_t i = 0; i < circle->count && i < json_array_size(unheard); i++)
         buffer_append_string(&circle->seats[i].unheard, json_string_value(json_array_get(unheard, i)));
     circle->turns = (uint64_t)json_member_number(loop, "turns", 0);
-    return &circle->seats[(size_t)json_member_number(loop, "seat", 0) % circle->count];
+    return &circle->seats[seat < circle->count ? seat : 0];
 }
 
 static int take_turn(struct circle *circle, struct seat *seat, struct error *err)
