@@ -149,4 +149,5 @@ def test_an_older_package(rollcage):
         "3": (0.25, "max_turns"),
     }
     assert "the rubric has a bug" in outcomes["1"]["error"]
+    assert "failing_measure" in outcomes["0"]["rewards"]["rubric"]["rewards"]["note"]
     assert last_told(model, "0")["content"] == "42"

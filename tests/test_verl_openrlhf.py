@@ -31,7 +31,7 @@ CASES = {
     "solved": ("write", [WRITE + bash("echo second"), "Done."]),
     "wrong": (
         "write",
-        ['<tool_call>{"name": "nothing", "arguments": 3}</tool_call>', "<tool_call>{</tool_call>"],
+        ['<tool_call>{"name": "nothing", "arguments": 3}</tool_call>', "Done."],
     ),
     "long output": ("write", [bash("echo hello > out; seq 1000")]),
     "long reply": ("write", [WRITE, "hello " * 200]),

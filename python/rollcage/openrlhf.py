@@ -6,8 +6,6 @@ OpenRLHF's own MultiTurnAgentExecutor would give 0, ungraded, to an episode that
 from __future__ import annotations
 
 import copy
-import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -27,10 +25,10 @@ from ._episodes import AsyncEpisode
 from ._errors import Error
 from ._options import StrPath
 from ._results import Json
+from ._text_turns import read_calls
 
 __all__ = ["EpisodeExecutor", "rows"]
 
-_TOOL_CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 _REPLY = "ROLLCAGE-SAMPLED-REPLY"
 
 
@@ -55,14 +53,7 @@ class EpisodeExecutor(AgentExecutorBase):
 
     def parse_calls(self, text: str) -> list[Json]:
         """The `name` and `arguments` of each call in a reply. This reads the format of Hermes and Qwen."""
-        calls = []
-        for written in _TOOL_CALL.findall(text):
-            try:
-                call = json.loads(written)
-                calls.append({"name": str(call["name"]), "arguments": call.get("arguments")})
-            except (ValueError, KeyError, TypeError, RecursionError):
-                continue
-        return calls
+        return read_calls(text)
 
     async def execute(
         self,
@@ -119,9 +110,9 @@ class EpisodeExecutor(AgentExecutorBase):
                     choices[id].logprob for id, choices in zip(sampled, output.logprobs, strict=True)
                 ]
 
-            calls = self.parse_calls(answer_of(tokenizer.decode(sampled)))
+            calls = self.parse_calls(tokenizer.decode(sampled))
             text = answer_of(tokenizer.decode(sampled, skip_special_tokens=True))
-            step = await episode.step(calls, text=_TOOL_CALL.sub("", text) if calls else text)
+            step = await episode.step(calls, text=text)
             if step.done:
                 break
             messages = reply_messages(episode, step, [f"call{index:05}" for index in range(len(calls))])

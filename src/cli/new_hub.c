@@ -20,6 +20,7 @@ struct hub_options {
     const char *split;
     uint64_t limit;
     const char *index;
+    const char *module;
     const char *requirements;
     struct string_list pip;
     const char *base;
@@ -71,10 +72,11 @@ static int write_wish(const struct making *making, const char *package, struct e
     if (!json_is_object(arguments))
         return error_set(err, ERROR_INPUT, "--arguments: expected a JSON object");
 
-    AUTO_JSON json_t *wish = json_pack("{s:o, s:o, s:o, s:O, s:s?, s:I}", "package", json_from_text(package),
-                                       "index", options->index ? json_from_text(options->index) : json_null(),
-                                       "pip", json_from_strings(&options->pip), "arguments", arguments,
-                                       "split", options->split, "limit", (json_int_t)options->limit);
+    AUTO_JSON json_t *wish = json_pack(
+        "{s:o, s:o, s:o, s:o, s:O, s:s?, s:I}", "package", json_from_text(package), "index",
+        json_from_text(options->index ? options->index : ""), "module",
+        json_from_text(options->module ? options->module : ""), "pip", json_from_strings(&options->pip),
+        "arguments", arguments, "split", options->split, "limit", (json_int_t)options->limit);
 
     json_write(&text, wish);
     buffer_append_string(&text, "\n");
@@ -195,6 +197,8 @@ static const struct parameter hub_flags[] = {
     {"limit", .type = PARAMETER_COUNT, FLAG(limit), .placeholder = "ROWS", .help = "Take only the first rows."},
     {"index", .type = PARAMETER_TEXT, FLAG(index), .placeholder = "URL",
      .help = "The index that has the package. Its dependencies come from pip's usual one."},
+    {"module", .type = PARAMETER_TEXT, FLAG(module), .placeholder = "NAME",
+     .help = "The module to load, if it is not named for the package."},
     {"requirements", .type = PARAMETER_TEXT, FLAG(requirements), .placeholder = "FILE",
      .help = "Install exactly these in place of its dependencies, verifiers among them."},
     {"pip", .type = PARAMETER_LIST, FLAG(pip), .placeholder = "OPTION",

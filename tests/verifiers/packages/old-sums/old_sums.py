@@ -22,7 +22,11 @@ def used_the_tool(completion, **_):
     return float(any(message.get("tool_calls") for message in completion))
 
 
+def failing_measure(**_):
+    return {"not": "a number"}
+
+
 def load_environment(count=100):
     rows = [{"question": f"Case {number}: add 40 and 2.", "answer": "42"} for number in range(count)]
-    rubric = vf.Rubric(funcs=[correct, used_the_tool], weights=[1.0, 0.25])
+    rubric = vf.Rubric(funcs=[correct, used_the_tool, failing_measure], weights=[1.0, 0.25, 0.0])
     return vf.ToolEnv(dataset=Dataset.from_list(rows), system_prompt="Be brief.", tools=[add], rubric=rubric)

@@ -76,6 +76,13 @@ def catch_rubric_failures() -> list[str]:
     return failures
 
 
+def only_measures(rubric: Any) -> set[str]:
+    """The names of its functions that have no weight, and so cannot spoil the reward by failing."""
+    prefix = "_get" if hasattr(rubric, "_get_reward_weights") else "get"
+    names, weights = (getattr(rubric, f"{prefix}_reward_{part}")() for part in ("func_names", "weights"))
+    return set(names) - {name for name, weight in zip(names, weights, strict=True) if weight}
+
+
 def catch_states(env: Any, play: Play, states: list[Any]) -> None:
     members = getattr(env, "envs", None) if isinstance(env, vf.EnvGroup) else None
     for member in members or ():
@@ -160,7 +167,9 @@ class Package:
         for error in filter(None, (state.get("error") for state in states)):
             if not any(kind.__name__ in MODELS_OWN_ERRORS for kind in type(error).__mro__):
                 raise UnusableError(f"{error!r}" + (f", from {error.__cause__!r}" if error.__cause__ else ""))
-        if failures or not gateway.replies:
-            raise UnusableError("; ".join(failures) or "the model never replied")
+        harmless = tuple(f"{RUBRIC_FAILED} {name}:" for name in only_measures(self.env.rubric))
+        grave = [failure for failure in failures if not failure.startswith(harmless)]
+        if grave or not gateway.replies:
+            raise UnusableError("; ".join(grave) or "the model never replied")
         reward, metrics = read_scores(outputs)
-        return float(reward), {"metrics": metrics}
+        return float(reward), {"metrics": metrics} | ({"note": "; ".join(failures)} if failures else {})

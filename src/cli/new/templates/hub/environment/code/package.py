@@ -50,13 +50,13 @@ def read_wish() -> dict[str, Any]:
 
 
 def open_package() -> Package:
-    name = (HOME / "name").read_text().lower()
-    arguments = read_wish()["arguments"]
+    wish = read_wish()
+    name = wish["module"] or (HOME / "name").read_text().lower()
     release = importlib.metadata.version("verifiers")
     kind = "tasksets" if tuple(map(int, release.split(".")[:2])) >= (0, 4) else "environments"
     # These imports make a great many objects and free none.
     gc.disable()
-    package: Package = importlib.import_module(kind).Package(name, arguments)
+    package: Package = importlib.import_module(kind).Package(name, wish["arguments"])
     gc.freeze()
     gc.enable()
     return package
