@@ -91,7 +91,7 @@ def write_packages(rollcage):
         toml=TEMPLATE,
         files={"instruction.md": "Case {{id}}."},
     )
-    write_files(folder, {"rows.csv": "id,sum\nfive,5\nsix,6\n"})
+    write_files(folder, {"rows.csv": "id,sum\nfive,5\nsix,6\nseven,7\n"})
 
     rollcage(*shlex.split(fenced("verifiers.md", "sh", 1))[1:])
     rollcage("export", "verifiers", "mixed", "-o", "mixed-package")
@@ -129,7 +129,7 @@ def evaluated(tmp_path_factory):
         runs = {
             "hello": [command[2]],
             "mixed": ["rollcage-mixed"],
-            "sums": ["someone/my-sums@0.1.0"],
+            "sums": ["someone/my-sums@0.1.0", "--env.taskset.task.flags", '{"limit": 2}'],
             "foreign": [command[2], "--env.agent.harness.id", "bash"],
         }
         arguments = [[*words, *shared, "--run.dir", name] for name, words in runs.items()]
@@ -159,6 +159,7 @@ def test_sandboxes_worlds_and_data_sets_are_graded(evaluated):
     rewards = {"hello": 1, "wrong": 0, "notes": 1, "talk": 1, "sums/five": 1, "sums/six": 0}
 
     assert {name: reward(evaluated.traces[name]) for name in rewards} == rewards
+    assert "sums/seven" not in evaluated.traces
     assert evaluated.traces["hello"]["info"]["rollcage"]["stop"] == "done"
     assert last_told(evaluated.model, "notes")["content"] == "[]"
     assert last_told(evaluated.model, "talk") == {"role": "user", "content": "Second question."}

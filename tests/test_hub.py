@@ -9,6 +9,7 @@ import pytest
 from support.docs import fenced
 from support.model_server import Call, ModelServer, Reply, failure, run
 from support.program import json_lines
+from support.rollouts import Service, policy
 from support.runs import MODEL_ENV
 from support.tasks import UNTIL_SLEEP_RUNS, write_files
 from support.verifiers import FOLDER, OLDER_PINS, PINS, by_case, index_of, kill_sandbox_of, last_told
@@ -34,6 +35,21 @@ def play(rollcage, task, model, *flags, started=lambda _: None):
 
 def ending(outcome):
     return outcome["reward"], outcome["fault"] or outcome["stop"]
+
+
+def check_rollout(rollcage, task, script, reward):
+    """A trainer gets the very ids that the package's harness had sampled."""
+    with policy(by_case({"0": script})) as model, Service(rollcage) as service:
+        options = {"agent": "hub:small", "servers": [model.url], "group_size": 1, "tokens": True}
+        with service.run(rollcage.folder / "tasks" / task, **options) as training:
+            training.submit(f"{task}/0")
+            [group] = training.take()
+    [member] = group.episodes
+    [sample] = member.samples
+    trained = [id for id, bit in zip(sample.token_ids, sample.loss_mask, strict=True) if bit]
+
+    assert (member.reward, len(model.requests)) == (reward, 2)
+    assert trained == [id for request in model.requests for id in request.ids[1]]
 
 
 def test_bad_input_leaves_nothing(rollcage):
@@ -98,6 +114,7 @@ def test_a_taskset(rollcage):
     assert rollcage.events(outcomes["0"], "message")[1]["text"] == row["prompt"]
     assert ending(lost) == (None, "infra")
     assert "only the agent `hub`" in foreign["error"]
+    check_rollout(rollcage, "words", [run(WRITE), Reply("quince")], 2.5)
 
 
 @pytest.mark.peers
@@ -151,3 +168,4 @@ def test_an_older_package(rollcage):
     assert "the rubric has a bug" in outcomes["1"]["error"]
     assert "failing_measure" in outcomes["0"]["rewards"]["rubric"]["rewards"]["note"]
     assert last_told(model, "0")["content"] == "42"
+    check_rollout(rollcage, "sums", scripts["0"], 1.25)

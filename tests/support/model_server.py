@@ -80,11 +80,13 @@ def chat_completion(reply, number):
         message.setdefault("tool_calls", []).append({"id": name, "type": "function", "function": function})
     end = "abort" if reply.aborted else "length" if reply.cut else "tool_calls" if reply.calls else "stop"
     body = {"object": "chat.completion", "choices": [{"index": 0, "message": message, "finish_reason": end}]}
+    body |= {"id": f"reply{number}", "created": 0, "model": "small"}
     if reply.tokens:
         given, cached, output = reply.tokens
         body["usage"] = {
             "prompt_tokens": given,
             "completion_tokens": output,
+            "total_tokens": given + output,
             "prompt_tokens_details": {"cached_tokens": cached},
         }
     return body

@@ -13,7 +13,6 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from support.debian import fetched
 from support.host import descendants, read_proc
-from support.model_server import Reply, Response, chat_completion
 from support.program import PROJECT
 
 FOLDER = PROJECT / "tests/verifiers"
@@ -76,13 +75,7 @@ def by_case(scripts):
         script = scripts[case_of(request)]
         turn = sum(message["role"] == "assistant" for message in messages)
         step = script[min(turn, len(script) - 1)]
-        step = step(request) if callable(step) else step
-        if not isinstance(step, Reply):
-            return step
-        # verifiers insists on members that the stand-in leaves out.
-        body = chat_completion(step, turn) | {"id": f"reply{turn}", "created": 0, "model": "small"}
-        body["usage"]["total_tokens"] = step.tokens[0] + step.tokens[2]
-        return Response(200, body)
+        return step(request) if callable(step) else step
 
     return answer
 
