@@ -12,7 +12,7 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from support.debian import fetched
-from support.host import descendants, read_proc
+from support.host import descendants, read_proc, stat_fields
 from support.program import PROJECT
 
 FOLDER = PROJECT / "tests/verifiers"
@@ -90,12 +90,15 @@ def last_told(model, case):
     return [request for request in model.requests if case_of(request) == case][-1].body["messages"][-1]
 
 
+def depth(pid):
+    """Of its pid namespace."""
+    return len(re.search(r"^NSpid:(.*)", read_proc(pid, "status"), re.MULTILINE)[1].split())
+
+
 def kill_sandbox_of(root, marker):
     """Kills the sandbox, beneath the process `root`, in which `sleep MARKER` runs."""
-    processes = descendants(root)
-    [sleeper] = [pid for pid, _ in processes if read_proc(pid, "cmdline") == f"sleep\0{marker}\0"]
-    network = os.readlink(f"/proc/{sleeper}/ns/net")
-    for pid, _ in processes:
-        with contextlib.suppress(OSError):
-            if os.readlink(f"/proc/{pid}/ns/net") == network:
-                os.kill(pid, signal.SIGKILL)
+    [pid] = [pid for pid, _ in descendants(root) if read_proc(pid, "cmdline") == f"sleep\0{marker}\0"]
+    # The launcher's pid namespace lies between ours and the guest's.
+    while depth(parent := int(stat_fields(pid)[1])) > depth(root) + 1:
+        pid = parent
+    os.kill(pid, signal.SIGKILL)
