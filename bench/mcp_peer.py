@@ -15,7 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-import uvicorn  # type: ignore[import-not-found]
+import uvicorn
 
 Tools = dict[str, Callable[..., Awaitable[str]]]
 
