@@ -54,8 +54,10 @@ set_source_files_properties(src/base/toml_parser.cpp PROPERTIES
 target_link_libraries(engine PUBLIC PkgConfig::LIBRARIES ${LUA_LIBRARY} ${PCRE2_LIBRARY} llhttp csv ${YAML_LIBRARY}
                       ${EXPAT_LIBRARY} m)
 if(ROLLCAGE_SANITIZE)
-  target_compile_options(engine PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_link_options(engine PUBLIC -fsanitize=address,undefined)
+  # Undefined behaviour traps, and AddressSanitizer reports the place. Tables for fuller messages would take
+  # most of the time of a short command, to be relocated and searched for leaks.
+  target_compile_options(engine PUBLIC -fsanitize=address,undefined -fsanitize-undefined-trap-on-error)
+  target_link_options(engine PUBLIC -fsanitize=address -static-libasan)
 endif()
 include(cmake/launcher.cmake)
 include(cmake/sudo.cmake)

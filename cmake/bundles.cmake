@@ -6,10 +6,11 @@ function(embed_folder target folder table)
   list(SORT paths)
   foreach(path ${paths})
     string(MAKE_C_IDENTIFIER "${folder}_${path}" symbol)
-    embed_file(${target} ${symbol} ${top}/${path})
+    list(APPEND files ${symbol} ${top}/${path})
     string(APPEND declarations "extern const char ${symbol}_start[], ${symbol}_end[];\n")
     string(APPEND rows "    {\"${path}\", ${symbol}_start, ${symbol}_end},\n")
   endforeach()
+  embed_file(${target} ${files})
 
   set(source ${PROJECT_BINARY_DIR}/embedded/${table}.c)
   file(CONFIGURE OUTPUT ${source} CONTENT [[

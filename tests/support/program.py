@@ -50,8 +50,7 @@ class Rollcage:
             "ROLLCAGE_SCRATCH": str(self.scratch),
             "ROLLCAGE_CONFIG": str(self.config),
             "ROLLCAGE_OFFLINE": "1",  # A test with a registry of its own sets it to "0".
-            "ASAN_OPTIONS": f"exitcode=99:log_path={folder}/sanitizer",
-            "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
+            "ASAN_OPTIONS": f"exitcode=99:handle_sigill=1:log_path={folder}/sanitizer",
         }
 
     def configure(self, toml):
