@@ -93,6 +93,21 @@ print(sum(intact))
     assert output(rollcage, task(network="public"), python(client)) == f"{count}\n"
 
 
+def test_a_burst_of_look_ups_is_answered_whole(rollcage, internet, task):
+    internet.serve("a.example", 7, echo)
+    client = rf"""
+import socket
+query = b"id\1\0\0\1\0\0\0\0\0\0\1a\7example\0\0\1\0\1"
+askers = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(350)]
+for asker in askers:
+    asker.sendto(query, ("{ROUTER}", 53))
+for asker in askers:
+    asker.settimeout(30)
+print(sum(asker.recv(512)[7] for asker in askers))
+"""
+    assert output(rollcage, task(network="public"), python(client)) == "350\n"
+
+
 def test_connections_past_the_limit_are_refused_by_its_name(rollcage, internet, task):
     internet.serve("a.example", 7, echo)
     internet.serve("a.example", 80, greet)

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "sandbox/network/member.h"
 
-#define MOST_QUERIES 128
+#define SPARE_QUERIES 128 /* Beyond one for each connection that the sandbox may open. */
 #define ANSWER_SECONDS 30
 #define FLAG_RESPONSE 0x80
 #define FLAG_OPCODE 0x78
@@ -109,7 +109,7 @@ void query_start(struct gateway *gateway, const struct wire_route *route, const 
     } else if (query->type != ns_t_a) {
         /* Sandboxes speak IPv4 alone, so the query for that is the one that counts. */
         answer(query, policy_check_host(&gateway->policy, destination) ? ns_r_nxdomain : ns_r_noerror, 0);
-    } else if (gateway->query_count == MOST_QUERIES) {
+    } else if (gateway->query_count >= gateway->settings->connections + SPARE_QUERIES) {
         errand_fail(&query->errand, MISHAP_REFUSED, TOO_MANY_LOOK_UPS);
         answer(query, ns_r_servfail, 0);
     } else if (!errand_has_room()) {

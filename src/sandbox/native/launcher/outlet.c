@@ -33,9 +33,9 @@ static int open_raw(int protocol)
 
     if (raw < 0 || setsockopt(raw, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) < 0)
         return -1;
-    if (protocol == IPPROTO_TCP &&
-        (setsockopt(raw, IPPROTO_IP, IP_HDRINCL, &(int){1}, sizeof(int)) < 0 ||
-         setsockopt(raw, SOL_SOCKET, SO_RCVBUF, &(int){QUEUE_SIZE}, sizeof(int)) < 0))
+    if (setsockopt(raw, SOL_SOCKET, SO_RCVBUF, &(int){QUEUE_SIZE}, sizeof(int)) < 0)
+        return -1;
+    if (protocol == IPPROTO_TCP && setsockopt(raw, IPPROTO_IP, IP_HDRINCL, &(int){1}, sizeof(int)) < 0)
         return -1;
     return take_fd(&raw);
 }
