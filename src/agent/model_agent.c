@@ -9,6 +9,7 @@
 #include "agent/reins.h"
 #include "agent/replies.h"
 #include "agent/run_model.h"
+#include "base/text.h"
 #include "model/api.h"
 
 /* A model that is stuck can repeat one call for as long as a reply lasts. */
@@ -25,9 +26,7 @@ struct model_agent {
 struct loop {
     const struct model_agent *agent;
     struct episode *episode;
-    struct conversation *conversation;
-    struct toolbox *toolbox;
-    struct loop_state state; /* The same two, and what else a turn point needs. */
+    struct loop_state state;
 };
 
 static void *open_agent(const char *name, const struct agent_options *options,
@@ -45,7 +44,7 @@ static void *open_agent(const char *name, const struct agent_options *options,
     if (name && !(agent->model = run_model_open(name, options, settings, err)))
         return NULL;
     agent->name = name ? name : STEP_AGENT_NAME;
-    agent->system_prompt = options->system_prompt && *options->system_prompt ? options->system_prompt : NULL;
+    agent->system_prompt = options->system_prompt;
     return take_pointer(&agent);
 }
 
@@ -72,10 +71,10 @@ static int answer_calls(const struct loop *loop, const struct tool_call *calls, 
             observe_error(&observation, "not run, because the reply has too many calls");
         else if (call->problem)
             observe_error(&observation, call->problem);
-        else if (toolbox_call(loop->toolbox, call->name, call->arguments, &observation, err) < 0)
+        else if (toolbox_call(loop->state.toolbox, call->name, call->arguments, &observation, err) < 0)
             return -1;
         record_result(loop->episode, call->id, call->name, &observation);
-        conversation_add_result(loop->conversation, call->id, &observation.text, observation.images,
+        conversation_add_result(loop->state.conversation, call->id, &observation.text, observation.images,
                                 observation.is_error);
     }
     return 0;
@@ -88,7 +87,7 @@ static int act_on(const struct loop *loop, struct model_reply *reply, struct err
     size_t call_count = reply->message.call_count;
 
     record_model_reply(episode, reply_describe(reply, loop->agent->name, &loop->agent->budget, episode));
-    conversation_add(loop->conversation, &reply->message);
+    conversation_add(loop->state.conversation, &reply->message);
     if (call_count > 0)
         return answer_calls(loop, calls, call_count, err);
     if (reply->end == REPLY_CUT)
@@ -101,10 +100,10 @@ static int act_on(const struct loop *loop, struct model_reply *reply, struct err
 static int ask_caller(const struct loop *loop, struct model_reply *reply, struct error *err)
 {
     struct reins *reins = loop->episode->reins;
-    deadline_t *deadline = &loop->toolbox->deadline;
+    deadline_t *deadline = &loop->state.toolbox->deadline;
     int status;
 
-    while ((status = reins_ask(reins, loop->conversation, reply, err)) > 0) {
+    while ((status = reins_ask(reins, loop->state.conversation, reply, err)) > 0) {
         struct error refusal = {.message = "another of its steps is running"};
 
         if (*deadline != NO_DEADLINE)
@@ -122,10 +121,10 @@ static int ask_caller(const struct loop *loop, struct model_reply *reply, struct
 static int take_turn(const struct loop *loop, struct error *err)
 {
     AUTO_REPLY struct model_reply reply = {0};
-    deadline_t *deadline = &loop->toolbox->deadline;
+    deadline_t *deadline = &loop->state.toolbox->deadline;
     struct model *model = loop->agent->model;
-    int status =
-        model ? model_ask(model, loop->conversation, *deadline, &reply, err) : ask_caller(loop, &reply, err);
+    int status = model ? model_ask(model, loop->state.conversation, *deadline, &reply, err)
+                       : ask_caller(loop, &reply, err);
 
     note_retries(loop->episode, &reply);
     if (status < 0)
@@ -146,13 +145,13 @@ static int take_turn(const struct loop *loop, struct error *err)
 /* A world's rules may grant a tool or take one away. The tools are part of the model's context. */
 static void update_tools(const struct loop *loop, json_t **tools)
 {
-    if (loop->conversation->tools && !loop->toolbox->assignment->world)
+    if (loop->state.conversation->tools && !loop->state.toolbox->assignment->world)
         return;
 
     AUTO_JSON json_t *before = *tools;
 
-    *tools = tools_describe(loop->toolbox->assignment);
-    loop->conversation->tools = *tools;
+    *tools = tools_describe(loop->state.toolbox->assignment);
+    loop->state.conversation->tools = *tools;
     if (before && !json_equal(before, *tools))
         loop->episode->trajectory.segment++;
 }
@@ -161,19 +160,15 @@ static void update_tools(const struct loop *loop, json_t **tools)
 static char *write_system_prompt(const struct model_agent *agent, const struct assignment *assignment,
                                  const json_t *past)
 {
-    const char *parts[] = {agent->system_prompt, assignment->system_prompt};
-    AUTO_BUFFER struct buffer text = {0};
-
     if (json_object_get(past, "messages"))
         return copy_string(json_member_string(past, "system_prompt"));
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        if (parts[i] && *parts[i])
-            buffer_printf(&text, "%s%s", text.size > 0 ? "\n\n" : "", parts[i]);
-    }
-    if (text.size == 0)
+
+    AUTO_FREE char *text = join_paragraphs(agent->system_prompt, assignment->system_prompt);
+
+    if (!*text)
         return NULL;
-    trajectory_add_text(&assignment->episode->trajectory, EVENT_MESSAGE, ROLE_SYSTEM, text.data);
-    return buffer_take(&text);
+    trajectory_add_text(&assignment->episode->trajectory, EVENT_MESSAGE, ROLE_SYSTEM, text);
+    return take_pointer(&text);
 }
 
 static int work(const struct loop *loop, json_t **tools, struct error *err)
@@ -186,7 +181,7 @@ static int work(const struct loop *loop, json_t **tools, struct error *err)
         if (episode->outcome.stop != STOP_NONE)
             return 0;
         update_tools(loop, tools);
-        if (clock_now() >= loop->toolbox->deadline)
+        if (clock_now() >= loop->state.toolbox->deadline)
             episode->outcome.stop = STOP_TIMEOUT;
         else if (progress_offer(&loop->state, err) < 0 || take_turn(loop, err) < 0)
             return -1;
@@ -224,7 +219,7 @@ static int run(void *state, const struct settings *settings, const struct assign
     };
     AUTO_JSON json_t *tools = json_incref(json_object_get(past, "tools"));
     const char *api = agent->model ? model_api_of(agent->model)->name : NULL;
-    struct loop loop = {agent, episode, &conversation, &toolbox, {&conversation, &toolbox, api, 0}};
+    struct loop loop = {agent, episode, {&conversation, &toolbox, api, 0}};
 
     if (begin_conversation(&loop.state, err) < 0 || work(&loop, &tools, err) < 0)
         return -1;
