@@ -31,6 +31,8 @@ struct journal_entry {
     const char *script_hash; /* Of the agent's script, or NULL. Borrowed. */
 };
 
+void journal_entry_free(struct journal_entry *entry);
+
 /* A durable outcome on its way out. */
 struct outcome_line {
     uint64_t position; /* From 0, in the order in which the run's outcomes became durable. */

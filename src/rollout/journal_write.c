@@ -27,6 +27,12 @@ void run_record_free(struct run_record *run)
     string_list_free(&run->options);
 }
 
+void journal_entry_free(struct journal_entry *entry)
+{
+    episode_free(&entry->episode);
+    json_decref(take_pointer(&entry->manifest));
+}
+
 void outcome_lines_free(struct outcome_lines *lines)
 {
     for (size_t i = 0; i < lines->count; i++)

@@ -122,6 +122,30 @@ struct runner plan_runner(const struct plan *plan, const struct runner *runner, 
     return own;
 }
 
+struct journal_entry plan_begin_entry(const struct plan *plan, const struct ticket *ticket, const char *run,
+                                      const char *agent, uint64_t seed)
+{
+    const struct task *task = ticket->task;
+    const char *script_hash = plan->players[ticket->player].script_hash;
+    struct journal_entry entry = {.agent = ticket->player,
+                                  .manifest = json_incref(task->manifest),
+                                  .script_hash = script_hash[0] ? script_hash : NULL};
+    struct outcome *outcome = &entry.episode.outcome;
+
+    *outcome = (struct outcome){
+        .task = copy_string(task->name),
+        .task_version = copy_string(task->version),
+        .versions = json_incref(task->versions),
+        .agent = copy_string(agent),
+        .repeat = ticket->repeat,
+        .attempt = ticket->attempt,
+        .seed = seed,
+    };
+    memcpy(outcome->run, run, ID_SIZE);
+    id_generate(outcome->episode);
+    return entry;
+}
+
 static int check_with_each_agent(const struct plan *plan, const struct runner *runner,
                                  const struct task *task,
                                  int (*check)(const struct runner *, const struct task *, struct error *),

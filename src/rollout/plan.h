@@ -76,4 +76,7 @@ int plan_check_worlds(struct plan *plan, const struct runner *runner, struct err
 int plan_next(struct plan *plan, struct ticket_batch *batch, struct error *err);
 /* `runner` with that player's agent. */
 struct runner plan_runner(const struct plan *plan, const struct runner *runner, size_t player);
+/* The entry of a new episode, with what its outcome has before it begins. `agent` is the player's name. */
+struct journal_entry plan_begin_entry(const struct plan *plan, const struct ticket *ticket, const char *run,
+                                      const char *agent, uint64_t seed);
 void plan_free(struct plan *plan);

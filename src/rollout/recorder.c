@@ -80,10 +80,8 @@ static int commit_batch(void *argument, struct error *err)
     if (!recorder->journal_failed)
         result = journal_append(recorder->catalog, recorder->run, batch->entries, batch->count,
                                 &commit->lines, err);
-    for (size_t i = 0; i < batch->count; i++) {
-        episode_free(&batch->entries[i].episode);
-        json_decref(batch->entries[i].manifest);
-    }
+    for (size_t i = 0; i < batch->count; i++)
+        journal_entry_free(&batch->entries[i]);
     free(batch->entries);
     return result;
 }

@@ -1,7 +1,5 @@
 #include "rollout/scheduler.h"
 
-#include <string.h>
-
 #include "base/fiber.h"
 #include "episode/samples.h"
 #include "rollout/recorder.h"
@@ -36,25 +34,12 @@ static void play_ticket(struct scheduler *scheduler, struct delivery *delivery)
     const struct schedule *schedule = scheduler->schedule;
     struct task *task = ticket->task;
     const struct runner runner = plan_runner(schedule->plan, schedule->runner, ticket->player);
-    const char *script_hash = schedule->plan->players[ticket->player].script_hash;
-    struct journal_entry entry = {.agent = ticket->player,
-                                  .manifest = json_incref(task->manifest),
-                                  .script_hash = script_hash[0] ? script_hash : NULL};
+    uint64_t seed = seed_derive(schedule->options->source.seed, task->name, ticket->repeat);
+    struct journal_entry entry = plan_begin_entry(schedule->plan, ticket, schedule->run->id,
+                                                  scheduler->agents.items[ticket->player], seed);
     struct turn_keeper keeper = {schedule->options, schedule->store, ticket->player, .is_resumable = true,
                                  .has_past = schedule->plan->history != NULL};
-    struct outcome *outcome = &entry.episode.outcome;
 
-    *outcome = (struct outcome){
-        .task = copy_string(task->name),
-        .task_version = copy_string(task->version),
-        .versions = json_incref(task->versions),
-        .agent = copy_string(scheduler->agents.items[ticket->player]),
-        .repeat = ticket->repeat,
-        .attempt = ticket->attempt,
-        .seed = seed_derive(schedule->options->source.seed, task->name, ticket->repeat),
-    };
-    memcpy(outcome->run, schedule->run->id, ID_SIZE);
-    id_generate(outcome->episode);
     if (delivery->failure)
         runner_give_up(task, delivery->failure, &entry.episode);
     else
@@ -64,7 +49,7 @@ static void play_ticket(struct scheduler *scheduler, struct delivery *delivery)
         episode_settle_trainable(&entry.episode);
 
     schedule->progress->ended++;
-    schedule->progress->by_status[outcome->status]++;
+    schedule->progress->by_status[entry.episode.outcome.status]++;
     recorder_add(scheduler->recorder, &entry);
 }
 

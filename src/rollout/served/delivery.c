@@ -3,7 +3,6 @@
  * of either side can neither drop a group nor repeat one, and the server keeps nothing for each client.
  */
 #include <inttypes.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "episode/samples.h"
@@ -13,34 +12,10 @@
 #define ENOUGH_BYTES (32 * MIB)
 
 struct parcel_of_groups {
-    struct served_run *run;
-    uint64_t after;
-    size_t most;
     json_t *results;
     struct buffer *text;
     size_t written;
 };
-
-static int read_results(struct catalog *catalog, void *argument, struct error *err)
-{
-    const struct parcel_of_groups *parcel = argument;
-    AUTO_QUERY sqlite3_stmt *query = catalog_query(
-        catalog, err,
-        "SELECT result, position FROM served_groups WHERE run = ? AND position > ? ORDER BY position LIMIT ?",
-        "iii", parcel->run->run.record.number, (int64_t)parcel->after, (int64_t)parcel->most);
-    int found;
-
-    while ((found = catalog_step(catalog, query, err)) > 0) {
-        const char *text = (const char *)sqlite3_column_text(query, 0);
-        json_t *result = json_parse(text, strlen(text), "a stored group", 1, err);
-
-        if (!result)
-            return error_blame(err, ERROR_SYSTEM);
-        json_object_set_new(result, "position", json_integer(sqlite3_column_int64(query, 1)));
-        json_array_append_new(parcel->results, result);
-    }
-    return found;
-}
 
 /* Time in the queue counts too. */
 static void spoil_if_stale(const struct served_run *run, json_t *result)
@@ -114,7 +89,7 @@ int served_run_take(struct served_run *run, const struct take_request *request, 
                     struct error *err)
 {
     AUTO_JSON json_t *results = json_array();
-    struct parcel_of_groups parcel = {run, request->after, .results = results, .text = text};
+    struct parcel_of_groups parcel = {.results = results, .text = text};
     int waited = 1;
 
     if (check_position(run, request->after, err) < 0)
@@ -125,14 +100,14 @@ int served_run_take(struct served_run *run, const struct take_request *request, 
         waited = served_wait(run, request->deadline, err);
 
     uint64_t unfinished = count_unfinished(run);
+    size_t most = MIN(request->most, run->finished - request->after);
 
-    parcel.most = MIN(request->most, run->finished - request->after);
-    if (waited < 0 || (parcel.most > 0 && catalog_queue_read(run->reader, read_results, &parcel, err) < 0))
+    if (waited < 0 || (most > 0 && served_rows_read_results(run, request->after, most, results, err) < 0))
         return -1;
     for (size_t i = 0; i < json_array_size(results); i++)
         spoil_if_stale(run, json_array_get(results, i));
     buffer_append_string(text, "{\"groups\":[");
-    if (parcel.most > 0 && catalog_queue_read(run->reader, write_groups, &parcel, err) < 0)
+    if (most > 0 && catalog_queue_read(run->reader, write_groups, &parcel, err) < 0)
         return -1;
     buffer_printf(text, "],\"unfinished\":%" PRIu64 "}", unfinished);
     note_taken(run, request->after + parcel.written);

@@ -1,7 +1,5 @@
 #include "rollout/served/episode.h"
 
-#include <string.h>
-
 #include "base/log.h"
 #include "episode/samples.h"
 #include "rollout/served/rows.h"
@@ -28,23 +26,13 @@ void served_leave_place(struct served_run *run)
     condition_wake_one(&run->has_place);
 }
 
-void served_name_episode(const struct served_run *run, const struct task *task, uint64_t seed,
-                         struct journal_entry *entry)
+struct journal_entry served_begin_entry(const struct served_run *run, const struct ticket *ticket,
+                                        uint64_t seed)
 {
-    struct outcome *outcome = &entry->episode.outcome;
-    const char *script_hash = run->run.plan.players[0].script_hash;
+    const struct run_record *record = &run->run.record;
 
-    entry->manifest = json_incref(task->manifest);
-    entry->script_hash = script_hash[0] ? script_hash : NULL;
-    *outcome = (struct outcome){
-        .task = copy_string(task->name),
-        .task_version = copy_string(task->version),
-        .versions = json_incref(task->versions),
-        .agent = copy_string(environment_get(&run->run.record.options, "agent")),
-        .seed = seed,
-    };
-    memcpy(outcome->run, run->run.record.id, ID_SIZE);
-    id_generate(outcome->episode);
+    return plan_begin_entry(&run->run.plan, ticket, record->id, environment_get(&record->options, "agent"),
+                            seed);
 }
 
 json_t *served_record_episode(struct served_run *run, struct journal_entry *entry)
@@ -59,12 +47,6 @@ json_t *served_record_episode(struct served_run *run, struct journal_entry *entr
         episode_fail(&entry->episode, &err);
     }
     return outcome_to_json(&entry->episode.outcome);
-}
-
-void served_entry_free(struct journal_entry *entry)
-{
-    episode_free(&entry->episode);
-    json_decref(take_pointer(&entry->manifest));
 }
 
 int served_fetch_images(struct served_run *run, const struct task *task, struct task_images *images,

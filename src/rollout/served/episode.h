@@ -7,15 +7,14 @@
 int served_take_place(struct served_run *run, deadline_t deadline, struct error *err);
 void served_leave_place(struct served_run *run);
 
-/* Fills a zeroed entry with what an outcome has before its episode begins. */
-void served_name_episode(const struct served_run *run, const struct task *task, uint64_t seed,
-                         struct journal_entry *entry);
+/* As plan_begin_entry(). */
+struct journal_entry served_begin_entry(const struct served_run *run, const struct ticket *ticket,
+                                        uint64_t seed);
 /*
  * Journals it and returns its outcome as JSON. If that fails, the outcome is an error, since no reward may be
  * given that the journal lacks.
  */
 json_t *served_record_episode(struct served_run *run, struct journal_entry *entry);
-void served_entry_free(struct journal_entry *entry);
 
 /* As task_images_get() with no hurry, a few tasks at a time. */
 int served_fetch_images(struct served_run *run, const struct task *task, struct task_images *images,

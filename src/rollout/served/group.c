@@ -150,11 +150,10 @@ static void play_episode(struct group_member *member, struct journal_entry *entr
     struct served_run *run = group->run;
     struct outcome *outcome = &entry->episode.outcome;
     uint64_t index = (uint64_t)(member - group->members);
+    const struct ticket ticket = {play->task->task, group->first_repeat + index, member->attempts, 0};
 
-    served_name_episode(run, play->task->task, (uint64_t)json_member_number(group->wish, "seed", 0), entry);
+    *entry = served_begin_entry(run, &ticket, (uint64_t)json_member_number(group->wish, "seed", 0));
     outcome->group = copy_string(json_member_string(group->wish, "key"));
-    outcome->repeat = group->first_repeat + index;
-    outcome->attempt = member->attempts;
 
     struct lane lane =
         lane_new(run->policy, outcome->episode, index + member->failures * group->member_count);
@@ -184,7 +183,7 @@ static void run_member(void *argument)
     struct error unused;
 
     while (has_work(member) && !fiber_cancelled() && served_take_place(run, NO_DEADLINE, &unused) == 0) {
-        AUTO(served_entry_free) struct journal_entry entry = {0};
+        AUTO(journal_entry_free) struct journal_entry entry = {0};
 
         play_episode(member, &entry);
         served_leave_place(run);

@@ -297,6 +297,34 @@ int served_rows_finish_group(const struct served_group *group, const json_t *res
     return 0;
 }
 
+static int read_results(struct catalog *catalog, void *argument, struct error *err)
+{
+    const struct row_job *job = argument;
+    AUTO_QUERY sqlite3_stmt *query = catalog_query(
+        catalog, err,
+        "SELECT result, position FROM served_groups WHERE run = ? AND position > ? ORDER BY position LIMIT ?",
+        "iii", job->run->run.record.number, (int64_t)job->number, (int64_t)job->count);
+    int found;
+
+    while ((found = catalog_step(catalog, query, err)) > 0) {
+        json_t *result = json_at(query, 0, err);
+
+        if (!result)
+            return -1;
+        json_object_set_new(result, "position", json_integer(sqlite3_column_int64(query, 1)));
+        json_array_append_new(job->found, result);
+    }
+    return found;
+}
+
+int served_rows_read_results(struct served_run *run, uint64_t after, size_t most, json_t *results,
+                             struct error *err)
+{
+    struct row_job job = {run, .count = most, .number = after, .found = results};
+
+    return catalog_queue_read(run->reader, read_results, &job, err);
+}
+
 static int add_episode(struct catalog *catalog, void *argument, struct error *err)
 {
     const struct row_job *job = argument;

@@ -25,6 +25,9 @@ json_t *served_rows_read_outcomes(const struct served_group *group, struct error
 /* Stores its result and its task's strikes, and sets `*position`. */
 int served_rows_finish_group(const struct served_group *group, const json_t *result, uint64_t strikes,
                              uint64_t *position, struct error *err);
+/* Appends to `results` those of the groups that finished after a position, each with its own. */
+int served_rows_read_results(struct served_run *run, uint64_t after, size_t most, json_t *results,
+                             struct error *err);
 
 /* Journals an episode. One that is of no group is first given a repeat of its own. */
 int served_rows_add_episode(struct served_run *run, struct journal_entry *entry, struct error *err);

@@ -23,7 +23,7 @@
 struct stepped {
     LIST_ENTRY(stepped) siblings;
     struct served_run *run;
-    const struct task *task;
+    struct task *task;
     const struct turn_point *start; /* Borrowed until it first waits. Or NULL. */
     struct fiber *fiber;
     struct journal_entry entry;
@@ -85,14 +85,14 @@ static void play_stepped(void *argument)
 }
 
 /* It has a place, and the caller is its first user. */
-static struct stepped *launch(struct served_run *run, const struct task *task, uint64_t seed, double ttl,
+static struct stepped *launch(struct served_run *run, struct task *task, uint64_t seed, double ttl,
                               const struct turn_point *start)
 {
     struct stepped *stepped = allocate(sizeof *stepped);
 
     *stepped = (struct stepped){.run = run, .task = task, .start = start, .ttl = ttl, .users = 1};
     stepped->turn = start ? start->turn : 0;
-    served_name_episode(run, task, seed, &stepped->entry);
+    stepped->entry = served_begin_entry(run, &(struct ticket){.task = task}, seed);
     LIST_INSERT_HEAD(&run->episodes, stepped, siblings);
     json_object_set_new(run->episode_addresses, stepped->entry.episode.outcome.episode,
                         json_integer((json_int_t)(intptr_t)stepped));
@@ -105,7 +105,7 @@ static void discard(struct stepped *stepped)
     LIST_REMOVE(stepped, siblings);
     json_object_del(stepped->run->episode_addresses, stepped->entry.episode.outcome.episode);
     fiber_join(stepped->fiber);
-    served_entry_free(&stepped->entry);
+    journal_entry_free(&stepped->entry);
     json_decref(stepped->reins.turn);
     free(stepped->reins.refusal);
     json_decref(stepped->outcome);
