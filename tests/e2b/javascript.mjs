@@ -1,6 +1,7 @@
 // E2B's JavaScript SDK against Rollcage. test_e2b_sdks.py runs this, and names the module in SDK_MODULE.
 import assert from "node:assert/strict";
 import { randomBytes, randomUUID } from "node:crypto";
+import { once } from "node:events";
 import http from "node:http";
 import test from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -25,6 +26,13 @@ async function until(condition) {
     assert.ok(tries < 1500);
     await sleep(20);
   }
+}
+
+// Waits for the connection to close: killing a sandbox resets the answers that it has not finished.
+async function statusOf(options) {
+  let status;
+  await once(http.get(options, (answer) => (status = answer.resume().statusCode)), "close");
+  return status;
 }
 
 const output = async (box, command, options) => (await box.commands.run(command, options)).stdout.trim();
@@ -167,6 +175,5 @@ check("network options and getHost", async (box) => {
   await box.commands.run("python3 -m http.server -b 127.0.0.1 8000", { background: true });
   const host = box.getHost(8000);
   const options = { host: "127.0.0.1", port: host.split(":")[1], headers: { host }, agent: false };
-  const status = () => new Promise((done) => http.get(options, (answer) => done(answer.resume().statusCode)));
-  await until(async () => (await status()) === 200);
+  await until(async () => (await statusOf(options)) === 200);
 }, { network: { allowOut: ["a.example"], denyOut: [e2b.ALL_TRAFFIC] } });
