@@ -6,7 +6,7 @@ from pathlib import Path
 
 LAYERS = [
     "guest", "base", "net", "store", "image", "sandbox", "dockerfile", "world", "model",
-    "episode", "agent", "grade", "conformance", "task", "rollout", "audit", "service", "api", "cli",
+    "episode", "agent", "grade", "conformance", "task", "rollout", "audit", "service", "explorer", "api", "cli",
 ]  # fmt: skip
 INCLUDE = re.compile(r'#\s*include\s+"([^"/]*)')
 

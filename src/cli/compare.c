@@ -61,7 +61,10 @@ static int write_comparison(struct buffer *page, struct compared compared, struc
     int result = comparison_read(&compared.comparison, catalog, compared.sides[0], compared.sides[1], err);
 
     if (result == 0 && call->json) {
-        compare_report_json(page, &compared);
+        AUTO_JSON json_t *object = comparison_to_json(&compared);
+
+        json_write(page, object);
+        buffer_append_string(page, "\n");
     } else if (result == 0) {
         buffer_append_string(page, page->size > 0 ? "\n" : "");
         compare_report_text(page, &compared, ((const struct compare_options *)call->options)->limit);

@@ -12,14 +12,6 @@
 #define NAME_LIMIT 240
 #define DECIMALS 3
 
-static bool has_same_seed(const struct compared *compared)
-{
-    const char *first = environment_get(&compared->sides[0].run->options, "seed");
-    const char *second = environment_get(&compared->sides[1].run->options, "seed");
-
-    return strcmp(first ? first : "0", second ? second : "0") == 0;
-}
-
 static char *format_mean(const struct moments *moments, bool with_sign)
 {
     struct buffer text = {0};
@@ -95,7 +87,7 @@ static void write_cautions(struct buffer *page, const struct compared *compared)
     if (all->changed > 0)
         buffer_printf(page, LABEL "A and B played different versions of %" PRIu64 " task%s\n", "versions",
                       all->changed, all->changed == 1 ? "" : "s");
-    if (!has_same_seed(compared))
+    if (!comparison_has_same_seed(compared))
         buffer_printf(page, LABEL "the runs have different seeds, so a pair shares only its task\n", "seeds");
 }
 
@@ -140,52 +132,4 @@ void compare_report_text(struct buffer *page, struct compared *compared, uint64_
     if (comparison->task_count > limit)
         buffer_printf(page, "  and %" PRIu64 " more, which --limit or --json lists\n",
                       comparison->task_count - limit);
-}
-
-static json_t *mean_to_json(const struct moments *moments)
-{
-    return moments->count > 0 ? json_real(moments->mean) : NULL;
-}
-
-static json_t *pairing_to_json(const struct pairing *pairing)
-{
-    const struct differences *rewards = &pairing->rewards;
-    struct interval interval;
-
-    return json_pack(
-        "{s:o?, s:o?, s:o?, s:o?, s:I, s:I, s:I, s:I, s:I, s:I}", "difference",
-        mean_to_json(&rewards->difference), "interval",
-        differences_interval(rewards, &interval) ? json_pack("[f, f]", interval.low, interval.high) : NULL,
-        "mean_a", mean_to_json(&rewards->first), "mean_b", mean_to_json(&rewards->second), "pairs",
-        (json_int_t)rewards->pairs, "broken", (json_int_t)pairing->broken, "errors_a",
-        (json_int_t)pairing->errors[0], "errors_b", (json_int_t)pairing->errors[1], "unscored",
-        (json_int_t)pairing->unscored, "unpaired", (json_int_t)pairing->unpaired);
-}
-
-static json_t *side_to_json(const struct compared *compared, size_t side)
-{
-    return json_pack("{s:s, s:o}", "run", compared->sides[side].run->id, "agent",
-                     json_from_text(compared->agents[side]));
-}
-
-void compare_report_json(struct buffer *page, const struct compared *compared)
-{
-    const struct comparison *comparison = &compared->comparison;
-    AUTO_JSON json_t *object =
-        json_pack("{s:o, s:o, s:b, s:b}", "a", side_to_json(compared, 0), "b", side_to_json(compared, 1),
-                  "same_seed", has_same_seed(compared), "same_versions", !comparison->all.changed);
-    json_t *tasks = json_array();
-
-    for (const struct pairing *task = comparison->tasks; json_array_size(tasks) < comparison->task_count;
-         task++) {
-        json_t *entry =
-            json_pack("{s:o, s:b}", "task", json_from_text(task->task), "same_versions", !task->changed);
-
-        json_object_update_new(entry, pairing_to_json(task));
-        json_array_append_new(tasks, entry);
-    }
-    json_object_update_new(object, pairing_to_json(&comparison->all));
-    json_object_set_new(object, "tasks", tasks);
-    json_write(page, object);
-    buffer_append_string(page, "\n");
 }

@@ -15,63 +15,33 @@ struct runs_options {
     uint64_t limit;
 };
 
-/* Of a run with several agents there is no one mean. */
-static double mean_of(const struct summary *summary)
+static void write_row(struct buffer *page, const struct run_record *run, const struct summary *summary)
 {
-    return summary->by_agent ? NAN : statistics_mean(&summary->rewards);
-}
-
-static void write_row(struct buffer *page, const struct run_record *run, const struct summary *summary,
-                      const struct string_list *targets)
-{
+    AUTO_STRINGS struct string_list targets = {0};
     AUTO_FREE char *scored =
         format_string("%" PRIu64 " of %" PRIu64, summary->by_status[STATUS_SCORED], summary->attempted);
     AUTO_FREE char *unfinished = format_string("%" PRIu64, summary_unfinished(summary));
-    AUTO_FREE char *mean = format_string("%.4g", mean_of(summary));
+    AUTO_FREE char *mean = format_string("%.4g", summary_mean(summary));
     char created[TIMESTAMP_SIZE];
 
+    run_options_targets(&run->options, &targets);
     clock_format(run->created, created);
-    buffer_printf(page, COLUMNS, run->id, created, scored, unfinished, isnan(mean_of(summary)) ? "-" : mean);
+    buffer_printf(page, COLUMNS, run->id, created, scored, unfinished,
+                  isnan(summary_mean(summary)) ? "-" : mean);
     for (size_t i = 0; i < summary->agents.count; i++) {
         buffer_append_string(page, i == 0 ? "" : ", ");
         view_inline(page, summary->agents.items[i], NAME_LIMIT);
     }
-    for (size_t i = 0; i < targets->count && i < NAMED_TARGETS; i++) {
+    for (size_t i = 0; i < targets.count && i < NAMED_TARGETS; i++) {
         buffer_append_string(page, i == 0 ? " on " : " ");
-        view_inline(page, targets->items[i], NAME_LIMIT);
+        view_inline(page, targets.items[i], NAME_LIMIT);
     }
-    buffer_append_string(page, targets->count > NAMED_TARGETS ? " ...\n" : "\n");
+    buffer_append_string(page, targets.count > NAMED_TARGETS ? " ...\n" : "\n");
 }
 
-static json_t *agents_to_json(const struct summary *whole)
+static void write_json(struct buffer *page, const struct run_record *run, const struct summary *summary)
 {
-    json_t *agents = json_array();
-
-    for (size_t i = 0; i < whole->agents.count; i++) {
-        const struct summary *own = whole->by_agent ? &whole->by_agent[i] : whole;
-
-        json_array_append_new(agents, json_pack("{s:o, s:I, s:I, s:o?}", "agent",
-                                                json_from_text(whole->agents.items[i]), "attempted",
-                                                (json_int_t)own->attempted, "scored",
-                                                (json_int_t)own->by_status[STATUS_SCORED], "mean_reward",
-                                                json_real(mean_of(own))));
-    }
-    return agents;
-}
-
-static void write_json(struct buffer *page, const struct run_record *run, const struct summary *summary,
-                       const struct string_list *targets)
-{
-    char created[TIMESTAMP_SIZE];
-
-    clock_format(run->created, created);
-
-    AUTO_JSON json_t *object = json_pack(
-        "{s:s, s:s, s:o, s:o, s:I, s:I, s:I, s:o?, s:o}", "run", run->id, "created", created, "agent",
-        json_from_text(environment_get(&run->options, "agent")), "targets", json_from_strings(targets),
-        "attempted", (json_int_t)summary->attempted, "scored", (json_int_t)summary->by_status[STATUS_SCORED],
-        "unfinished", (json_int_t)summary_unfinished(summary), "mean_reward", json_real(mean_of(summary)),
-        "agents", agents_to_json(summary));
+    AUTO_JSON json_t *object = summary_to_json(summary, run);
 
     json_write(page, object);
     buffer_append_string(page, "\n");
@@ -89,16 +59,14 @@ static int list_runs(struct catalog *catalog, const struct invocation *call, str
     for (size_t i = 0; i < ids.count; i++) {
         AUTO_RUN_RECORD struct run_record run = {0};
         AUTO_SUMMARY struct summary summary = {0};
-        AUTO_STRINGS struct string_list targets = {0};
 
         if (journal_read_run(catalog, ids.items[i], &run, err) < 0 ||
             summary_read(&summary, catalog, &run, err) < 0)
             return -1;
-        run_options_targets(&run.options, &targets);
         if (call->json)
-            write_json(page, &run, &summary, &targets);
+            write_json(page, &run, &summary);
         else
-            write_row(page, &run, &summary, &targets);
+            write_row(page, &run, &summary);
     }
     return 0;
 }

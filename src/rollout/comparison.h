@@ -27,7 +27,18 @@ struct comparison {
     size_t task_count;
 };
 
+/* A comparison, with what was compared. The runs and the agents' names are borrowed. */
+struct compared {
+    struct side sides[2];
+    const char *agents[2];
+    struct comparison comparison;
+};
+
 /* Fills a zeroed struct, which the caller frees even on failure. Blocks. */
 int comparison_read(struct comparison *comparison, struct catalog *catalog, struct side first,
                     struct side second, struct error *err);
 void comparison_free(struct comparison *comparison);
+
+bool comparison_has_same_seed(const struct compared *compared);
+/* A line of `rollcage compare --json`. */
+json_t *comparison_to_json(const struct compared *compared);

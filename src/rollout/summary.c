@@ -1,8 +1,10 @@
 #include "rollout/summary.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "rollout/options.h"
 
 /* The episodes of some of a run's agents. */
@@ -159,4 +161,40 @@ void summary_free(struct summary *summary)
     free(summary->by_agent);
     string_list_free(&summary->agents);
     *summary = (struct summary){0};
+}
+
+double summary_mean(const struct summary *summary)
+{
+    return summary->by_agent ? NAN : statistics_mean(&summary->rewards);
+}
+
+static json_t *agents_to_json(const struct summary *whole)
+{
+    json_t *agents = json_array();
+
+    for (size_t i = 0; i < whole->agents.count; i++) {
+        const struct summary *own = whole->by_agent ? &whole->by_agent[i] : whole;
+
+        json_array_append_new(agents, json_pack("{s:o, s:I, s:I, s:o?}", "agent",
+                                                json_from_text(whole->agents.items[i]), "attempted",
+                                                (json_int_t)own->attempted, "scored",
+                                                (json_int_t)own->by_status[STATUS_SCORED], "mean_reward",
+                                                json_real(summary_mean(own))));
+    }
+    return agents;
+}
+
+json_t *summary_to_json(const struct summary *summary, const struct run_record *run)
+{
+    AUTO_STRINGS struct string_list targets = {0};
+    char created[TIMESTAMP_SIZE];
+
+    run_options_targets(&run->options, &targets);
+    clock_format(run->created, created);
+    return json_pack("{s:s, s:s, s:o, s:o, s:I, s:I, s:I, s:o?, s:o}", "run", run->id, "created", created,
+                     "agent", json_from_text(environment_get(&run->options, "agent")), "targets",
+                     json_from_strings(&targets), "attempted", (json_int_t)summary->attempted, "scored",
+                     (json_int_t)summary->by_status[STATUS_SCORED], "unfinished",
+                     (json_int_t)summary_unfinished(summary), "mean_reward", json_real(summary_mean(summary)),
+                     "agents", agents_to_json(summary));
 }

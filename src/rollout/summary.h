@@ -37,4 +37,8 @@ int summary_read(struct summary *summary, struct catalog *catalog, const struct 
                  struct error *err);
 /* How many episodes resuming would play, if no task has changed. */
 uint64_t summary_unfinished(const struct summary *summary);
+/* The mean reward, or NAN: a run with several agents has no one mean. */
+double summary_mean(const struct summary *summary);
+/* A line of `rollcage runs --json`. */
+json_t *summary_to_json(const struct summary *summary, const struct run_record *run);
 void summary_free(struct summary *summary);
