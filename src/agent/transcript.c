@@ -153,8 +153,7 @@ static void add_event(struct transcript *transcript, struct place *place, const 
     int64_t id = (int64_t)trajectory->count;
 
     trajectory_add(trajectory, role == ROLE_TOOL ? EVENT_TOOL_RESULT : EVENT_MESSAGE, role, data);
-    trajectory->events[id].parent = place->parent;
-    trajectory->events[id].segment = place->segment;
+    trajectory_place_last(trajectory, place->parent, place->segment);
     place->parent = id;
     json_object_set_new(transcript->events, key, json_integer(id));
 }

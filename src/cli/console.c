@@ -142,7 +142,7 @@ static int print_summary(struct console *console, struct error *err)
 
     if (run_summarise(&console->run, &summary, err) < 0)
         return -1;
-    report_summary(&page, &console->run.record, &summary, &pace);
+    report_summary(&page, &console->run.record, &summary, &pace, false);
     if (console->call->json || console->output_failed)
         write_all(STDERR_FILENO, page.data, page.size);
     else if (command_print(&page, err) < 0)

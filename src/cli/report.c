@@ -179,7 +179,8 @@ static void write_pace(struct buffer *page, const struct pace *pace)
     buffer_append_string(page, "\n");
 }
 
-static void write_next_steps(struct buffer *page, const struct run_record *run, const struct summary *summary)
+static void write_next_steps(struct buffer *page, const struct run_record *run, const struct summary *summary,
+                             bool is_running)
 {
     const char *label = "next";
 
@@ -198,7 +199,7 @@ static void write_next_steps(struct buffer *page, const struct run_record *run, 
                       is_lowest ? "the episode with the lowest reward" : "an episode, step by step");
         label = "";
     }
-    if (summary_unfinished(summary) > 0 && !environment_get(&run->options, REGRADE_OPTION) &&
+    if (!is_running && summary_unfinished(summary) > 0 && !environment_get(&run->options, REGRADE_OPTION) &&
         !environment_get(&run->options, SERVED_OPTION))
         buffer_printf(page, LABEL "rollcage resume %s  # plays the %" PRIu64 " unfinished\n", label, run->id,
                       summary_unfinished(summary));
@@ -219,7 +220,7 @@ static void write_figures(struct buffer *page, const struct summary *summary)
 }
 
 void report_summary(struct buffer *page, const struct run_record *run, const struct summary *summary,
-                    const struct pace *pace)
+                    const struct pace *pace, bool is_running)
 {
     for (size_t i = 0; summary->by_agent && i < summary->agents.count; i++) {
         write_headline(page, "agent", summary->agents.items[i], &summary->by_agent[i]);
@@ -230,5 +231,5 @@ void report_summary(struct buffer *page, const struct run_record *run, const str
         write_figures(page, summary);
     if (pace && pace->episodes > 0)
         write_pace(page, pace);
-    write_next_steps(page, run, summary);
+    write_next_steps(page, run, summary, is_running);
 }

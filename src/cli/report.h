@@ -15,6 +15,6 @@ void report_progress(struct buffer *line, const struct progress *progress, uint6
                      size_t width);
 /* With an exponent where the decimals would hide the number or drown it in digits. */
 void report_reward(struct buffer *page, double value, int decimals);
-/* `pace` may be NULL. */
+/* `pace` may be NULL. A run that is running is not offered for `resume`. */
 void report_summary(struct buffer *page, const struct run_record *run, const struct summary *summary,
-                    const struct pace *pace);
+                    const struct pace *pace, bool is_running);

@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/report.h"
+#include "cli/show_live.h"
 #include "episode/atif.h"
 #include "episode/trajectory_json.h"
 #include "episode/view.h"
@@ -59,8 +60,21 @@ static int print_outcomes_of(struct catalog *catalog, const struct run_record *r
     }
 }
 
-static int show_run(struct catalog *catalog, const char *id, const struct show_options *options,
-                    struct error *err)
+static int print_flights(json_t *live, struct error *err)
+{
+    if (json_member_number(live, "in_flight", 0) == 0)
+        return 0;
+
+    AUTO_JSON json_t *line = json_pack("{s:O}", "live", live);
+    AUTO_BUFFER struct buffer page = {0};
+
+    json_write(&page, line);
+    buffer_append_string(&page, "\n");
+    return command_print(&page, err);
+}
+
+static int show_run(struct catalog *catalog, const char *home, const char *id,
+                    const struct show_options *options, struct error *err)
 {
     AUTO_RUN_RECORD struct run_record run = {0};
     AUTO_SUMMARY struct summary summary = {0};
@@ -69,33 +83,55 @@ static int show_run(struct catalog *catalog, const char *id, const struct show_o
     if (strcmp(options->format, "atif") == 0)
         return error_set(err, ERROR_INPUT,
                          "%s is a run, and ATIF holds one episode; --format json lists its episodes", id);
+
+    /* Before the journal, so that an episode which ends meanwhile is not missed. */
+    AUTO_JSON json_t *live = show_live_read_run(home, id);
+
     if (journal_read_run(catalog, id, &run, err) < 0)
         return -1;
     if (strcmp(options->format, "json") == 0)
-        return print_outcomes_of(catalog, &run, options->latest, err);
+        return print_outcomes_of(catalog, &run, options->latest, err) < 0 ? -1 : print_flights(live, err);
     if (summary_read(&summary, catalog, &run, err) < 0)
         return -1;
-    report_summary(&page, &run, &summary, NULL);
+    report_summary(&page, &run, &summary, NULL, live != NULL);
+    if (live)
+        show_live_write_run(&page, live);
     return command_print(&page, err);
+}
+
+static int show(struct catalog *catalog, const char *home, const char *prefix,
+                const struct show_options *options, struct error *err)
+{
+    char id[ID_SIZE] = "";
+    bool is_run = false;
+
+    if (journal_complete_id(catalog, prefix, id, &is_run, err) < 0) {
+        int shown = err->kind == ERROR_INPUT && !id[0]
+                        ? show_live_episode(catalog, home, prefix, options->format, err)
+                        : -1;
+
+        if (shown != 0)
+            return shown < 0 ? -1 : 0;
+        /* It may have ended just now. */
+        if (journal_complete_id(catalog, prefix, id, &is_run, err) < 0)
+            return -1;
+    }
+    return is_run ? show_run(catalog, home, id, options, err)
+                  : show_episode(catalog, id, options->format, err);
 }
 
 static int run_show(struct invocation *call, struct error *err)
 {
     struct show_options *options = call->options;
     struct catalog *catalog = command_open_catalog(call, err);
-    char id[ID_SIZE];
-    bool is_run = false;
 
     if (!catalog)
         return -1;
     if (call->json)
         options->format = "json";
 
-    int result = journal_complete_id(catalog, call->arguments.items[0], id, &is_run, err);
+    int result = show(catalog, call->settings.home, call->arguments.items[0], options, err);
 
-    if (result == 0)
-        result =
-            is_run ? show_run(catalog, id, options, err) : show_episode(catalog, id, options->format, err);
     catalog_close(catalog);
     return result;
 }
@@ -119,7 +155,8 @@ const struct command show_command = {
     .least_arguments = 1,
     .most_arguments = 1,
     .summary = "Show an episode's outcome and trajectory, or a run's summary.",
-    .details = "Give the id, or enough of its start to tell it from the others.",
+    .details = "Give the id, or enough of its start to tell it from the others. What is still running is "
+               "shown as far as it has come.",
     .flags = show_flags,
     .options_size = sizeof(struct show_options),
     .json_help = "The same as --format json.",

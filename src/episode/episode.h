@@ -9,8 +9,9 @@ struct episode {
     struct trajectory trajectory;
 
     /* Borrowed, or NULL. */
-    struct lane *lane;   /* To the policy, in a served run. */
-    struct reins *reins; /* Of the agent `step`. */
+    struct lane *lane;       /* To the policy, in a served run. */
+    struct reins *reins;     /* Of the agent `step`. */
+    const struct play *play; /* The pass through its steps that is under way, for those who watch. */
 
     /* In one agent's part of an episode: its task's limits, or 0, and whether it has said its last word. */
     uint64_t most_turns;

@@ -21,6 +21,17 @@ static void note_place(struct trajectory *part, size_t place)
     part->places[part->count - 1] = place;
 }
 
+/* Gives the whole's copy of a part's event the parent and the segment that it has in the part. */
+static void pass_on_place(const struct trajectory *part, size_t id)
+{
+    const struct event *own = &part->events[id];
+    struct event *copy = &part->whole->events[part->places[id]];
+
+    copy->segment = own->segment;
+    if (id > 0)
+        copy->parent = own->parent < 0 ? -1 : (int64_t)part->places[own->parent];
+}
+
 void trajectory_add(struct trajectory *trajectory, enum event_kind kind, enum event_role role, json_t *data)
 {
     const struct event event = {
@@ -37,6 +48,7 @@ void trajectory_add(struct trajectory *trajectory, enum event_kind kind, enum ev
     if (trajectory->whole) {
         note_place(trajectory, trajectory->whole->count);
         append(trajectory->whole, &event);
+        pass_on_place(trajectory, trajectory->count - 1);
     }
     json_decref(data);
 }
@@ -45,6 +57,16 @@ void trajectory_add_text(struct trajectory *trajectory, enum event_kind kind, en
                          const char *text)
 {
     trajectory_add(trajectory, kind, role, json_pack("{s:o}", "text", json_from_text(text)));
+}
+
+void trajectory_place_last(struct trajectory *trajectory, int64_t parent, uint32_t segment)
+{
+    size_t id = trajectory->count - 1;
+
+    trajectory->events[id].parent = parent;
+    trajectory->events[id].segment = segment;
+    if (trajectory->whole)
+        pass_on_place(trajectory, id);
 }
 
 void trajectory_extend(struct trajectory *trajectory, const struct trajectory *more)
@@ -81,12 +103,7 @@ void trajectory_open_part(struct trajectory *part, struct trajectory *whole, con
 void trajectory_close_part(const struct trajectory *part, json_t *places)
 {
     for (size_t i = part->first_new; i < part->count; i++) {
-        const struct event *own = &part->events[i];
-        struct event *copy = &part->whole->events[part->places[i]];
-
-        copy->segment = own->segment;
-        if (i > 0)
-            copy->parent = own->parent < 0 ? -1 : (int64_t)part->places[own->parent];
+        pass_on_place(part, i);
         if (places)
             json_array_append_new(places, json_integer((json_int_t)part->places[i]));
     }

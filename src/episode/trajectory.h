@@ -74,12 +74,13 @@ void trajectory_add(struct trajectory *trajectory, enum event_kind kind, enum ev
 /* Appends an event whose data is only `text`. */
 void trajectory_add_text(struct trajectory *trajectory, enum event_kind kind, enum event_role role,
                          const char *text);
+/* Gives the last event another parent and segment. */
+void trajectory_place_last(struct trajectory *trajectory, int64_t parent, uint32_t segment);
 /* Appends another's events as they are, sharing their data, and goes on in its segment. */
 void trajectory_extend(struct trajectory *trajectory, const struct trajectory *more);
 /*
  * A part is one agent's own log, whose new events go into the whole too. It starts with the events at
- * `places`, to which closing adds the new ones; that may be NULL. Until then their parents and segments may
- * be changed.
+ * `places`, to which closing adds the new ones; that may be NULL.
  */
 void trajectory_open_part(struct trajectory *part, struct trajectory *whole, const json_t *places);
 /* Gives a part that has just been opened the new events that it had at a turn point. */

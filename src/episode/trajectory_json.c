@@ -56,20 +56,14 @@ static int find_name(const char *const *names, size_t count, const char *name)
     return -1;
 }
 
-static int parse_event(struct trajectory *trajectory, const char *line, size_t size, struct error *err)
+bool event_from_json(struct trajectory *trajectory, const json_t *object)
 {
-    size_t number = trajectory->count + 2;
-    AUTO_JSON json_t *object = json_parse(line, size, "a stored trajectory", number, err);
-
-    if (!object)
-        return error_blame(err, ERROR_SYSTEM);
-
     int kind = find_name(kind_names, COUNT_OF(kind_names), json_member_string(object, "kind"));
     int role = find_name(role_names, COUNT_OF(role_names), json_member_string(object, "role"));
     const json_t *parent = json_object_get(object, "parent");
 
     if (kind < 0 || role < 0)
-        return error_set(err, ERROR_SYSTEM, "a stored trajectory:%zu: unknown kind or role", number);
+        return false;
     trajectory->segment = (uint32_t)json_integer_value(json_object_get(object, "segment"));
     trajectory_add(trajectory, kind, role, json_incref(json_object_get(object, "data")));
 
@@ -79,6 +73,18 @@ static int parse_event(struct trajectory *trajectory, const char *line, size_t s
     event->agent = json_member_string(object, "agent") ? json_incref(json_object_get(object, "agent")) : NULL;
     event->is_supporting = json_member_switch(object, "supporting", false);
     event->time = clock_parse(json_member_string(object, "time"));
+    return true;
+}
+
+static int parse_event(struct trajectory *trajectory, const char *line, size_t size, struct error *err)
+{
+    size_t number = trajectory->count + 2;
+    AUTO_JSON json_t *object = json_parse(line, size, "a stored trajectory", number, err);
+
+    if (!object)
+        return error_blame(err, ERROR_SYSTEM);
+    if (!event_from_json(trajectory, object))
+        return error_set(err, ERROR_SYSTEM, "a stored trajectory:%zu: unknown kind or role", number);
     return 0;
 }
 

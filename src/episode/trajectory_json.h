@@ -5,6 +5,8 @@
 
 const char *event_role_name(enum event_role role);
 json_t *event_to_json(const struct trajectory *trajectory, size_t id);
+/* The reverse, which appends the event. False if its kind or role is unknown. */
+bool event_from_json(struct trajectory *trajectory, const json_t *object);
 
 /* Appends the stored form: JSON Lines, of which the first gives the format's version. */
 void trajectory_write(const struct trajectory *trajectory, struct buffer *text);

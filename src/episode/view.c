@@ -298,15 +298,14 @@ static void write_world(struct buffer *page, const json_t *data)
         buffer_printf(page, "%*sand %zu more, which --format json has\n", BODY_INDENT, "", count - MOST_ROWS);
 }
 
-void view_episode(struct buffer *page, const struct episode *episode)
+void view_events(struct buffer *page, const struct trajectory *trajectory, int64_t started)
 {
-    write_outcome(page, &episode->outcome);
-    for (size_t id = 0; id < episode->trajectory.count; id++) {
-        const struct event *event = &episode->trajectory.events[id];
+    for (size_t id = 0; id < trajectory->count; id++) {
+        const struct event *event = &trajectory->events[id];
         bool follows_step = id > 0 && event[-1].kind == EVENT_STEP;
 
         buffer_printf(page, "%s[%.3f s] ", follows_step && event->kind == EVENT_STEP ? "" : "\n",
-                      (double)(event->time - episode->outcome.started) / 1000);
+                      (double)(event->time - started) / 1000);
         if (event->agent) {
             view_inline(page, json_string_value(event->agent), NAME_LIMIT);
             buffer_append_string(page, ": ");
@@ -333,6 +332,12 @@ void view_episode(struct buffer *page, const struct episode *episode)
             break;
         }
     }
+}
+
+void view_episode(struct buffer *page, const struct episode *episode)
+{
+    write_outcome(page, &episode->outcome);
+    view_events(page, &episode->trajectory, episode->outcome.started);
 }
 
 void view_outcome_line(struct buffer *page, const struct outcome *outcome, bool with_agent)

@@ -253,30 +253,48 @@ static void keep(void *argument)
     }
 }
 
-struct listener *listener_open(const char *address, size_t most, connection_handler *handle, void *context,
-                               struct error *err)
+/* Takes over the binding. */
+static struct listener *start(struct binding binding, size_t most, connection_handler *handle, void *context,
+                              struct error *err)
 {
     AUTO_FREE struct listener *listener = allocate(sizeof *listener);
     AUTO_FREE uv_poll_t *poll = allocate(sizeof *poll);
-
-    if (binding_open(&listener->binding, address, err) < 0)
-        return NULL;
-
-    int failure = uv_poll_init(fiber_loop(), poll, listener->binding.fd);
+    int failure = uv_poll_init(fiber_loop(), poll, binding.fd);
 
     if (failure < 0) {
-        binding_close(&listener->binding);
-        free(listener->binding.address);
-        error_fill(err, ERROR_SYSTEM, "cannot listen on %s: %s", address, uv_strerror(failure));
+        error_fill(err, ERROR_SYSTEM, "cannot listen on %s: %s",
+                   binding.address ? binding.address : "a socket", uv_strerror(failure));
+        binding_close(&binding);
+        free(binding.address);
         return NULL;
     }
     poll->data = listener;
+    listener->binding = binding;
     listener->poll = take_pointer(&poll);
     listener->most = most;
     listener->handle = handle;
     listener->context = context;
     listener->keeper = fiber_start(keep, listener);
     return take_pointer(&listener);
+}
+
+struct listener *listener_open(const char *address, size_t most, connection_handler *handle, void *context,
+                               struct error *err)
+{
+    struct binding binding;
+
+    return binding_open(&binding, address, err) < 0 ? NULL : start(binding, most, handle, context, err);
+}
+
+struct listener *listener_take(int fd, size_t most, connection_handler *handle, void *context,
+                               struct error *err)
+{
+    return start((struct binding){.fd = fd}, most, handle, context, err);
+}
+
+int listener_socket_of(const struct connection *connection)
+{
+    return ((const struct peer *)connection)->fd;
 }
 
 const char *listener_address(const struct listener *listener)

@@ -11,7 +11,12 @@ struct listener;
  */
 struct listener *listener_open(const char *address, size_t most, connection_handler *handle, void *context,
                                struct error *err);
-/* In the same form, with the port that it got. */
+/* The same with a non-blocking socket that listens already, which it takes over. It has no address. */
+struct listener *listener_take(int fd, size_t most, connection_handler *handle, void *context,
+                               struct error *err);
+/* Borrowed, from a connection that a listener gave to its handler. */
+int listener_socket_of(const struct connection *connection);
+/* In the form that listener_open() takes, with the port that it got. */
 const char *listener_address(const struct listener *listener);
 /* Accepts no more. */
 void listener_stop(struct listener *listener);

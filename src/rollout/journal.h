@@ -29,6 +29,7 @@ struct journal_entry {
     size_t agent;            /* Which of the run's. */
     json_t *manifest;        /* The task's. */
     const char *script_hash; /* Of the agent's script, or NULL. Borrowed. */
+    struct flight *flight;   /* Whoever stores the entry ends it. See live/flights.h. */
 };
 
 void journal_entry_free(struct journal_entry *entry);
@@ -72,8 +73,8 @@ int journal_insert_run(struct catalog *catalog, struct run_record *run, struct e
 int journal_insert_episode(struct catalog *catalog, struct run_record *run, const struct journal_entry *entry,
                            struct error *err);
 
-/* Completes the start of an id. None, or more than one, is ERROR_INPUT. With no `is_run`, only runs are
- * sought. */
+/* Completes the start of an id. None, or more than one, is ERROR_INPUT, and none leaves `id` as it is. With
+ * no `is_run`, only runs are sought. */
 int journal_complete_id(struct catalog *catalog, const char *prefix, char id[ID_SIZE], bool *is_run,
                         struct error *err);
 /* The ids of the newest runs, newest first. */

@@ -1,6 +1,7 @@
 #include "rollout/recorder.h"
 
 #include "base/fiber.h"
+#include "rollout/live/flights.h"
 
 /* Under load, commits start this far apart, so that one flush to the disk serves many episodes. */
 #define COMMIT_INTERVAL (100 * MILLISECOND)
@@ -58,6 +59,7 @@ void recorder_add(struct recorder *recorder, const struct journal_entry *entry)
 {
     struct entry_queue *queue = &recorder->waiting;
 
+    flight_land(entry->flight);
     while (is_full(queue))
         condition_wait_shielded(&recorder->has_room, NO_DEADLINE);
     queue->entries = grow_array(queue->entries, queue->count, sizeof *queue->entries);
@@ -69,21 +71,29 @@ void recorder_add(struct recorder *recorder, const struct journal_entry *entry)
         condition_wake_all(&recorder->has_work);
 }
 
-/* Offloaded. Frees the batch. */
+/* Offloaded. */
 static int commit_batch(void *argument, struct error *err)
 {
     struct commit *commit = argument;
     struct recorder *recorder = commit->recorder;
     struct entry_queue *batch = &commit->batch;
-    int result = 0;
 
-    if (!recorder->journal_failed)
-        result = journal_append(recorder->catalog, recorder->run, batch->entries, batch->count,
-                                &commit->lines, err);
+    if (recorder->journal_failed)
+        return 0;
+    return journal_append(recorder->catalog, recorder->run, batch->entries, batch->count, &commit->lines,
+                          err);
+}
+
+/* Offloaded. */
+static int free_batch(void *argument, struct error *err)
+{
+    struct entry_queue *batch = argument;
+
+    (void)err;
     for (size_t i = 0; i < batch->count; i++)
         journal_entry_free(&batch->entries[i]);
     free(batch->entries);
-    return result;
+    return 0;
 }
 
 static void commit_waiting(struct recorder *recorder)
@@ -98,6 +108,10 @@ static void commit_waiting(struct recorder *recorder)
         recorder->journal_failed = true;
         hooks->failed(hooks->context, &err);
     }
+    /* Watchers read the episodes until now, when the journal has them. */
+    for (size_t i = 0; i < commit.batch.count; i++)
+        flight_end(commit.batch.entries[i].flight);
+    fiber_offload(free_batch, &commit.batch, &err);
     if (commit.lines.count > 0 && !recorder->delivery_failed &&
         hooks->durable(hooks->context, &commit.lines, &err) < 0) {
         recorder->delivery_failed = true;

@@ -20,7 +20,8 @@ struct recorder;
 
 /* Has the sole use of `catalog`, and advances `run->outcomes`, until it is finished. */
 struct recorder *recorder_start(struct catalog *catalog, struct run_record *run, struct recorder_hooks hooks);
-/* Takes over what the entry holds. Waits while the queue is full, even in a cancelled fiber. */
+/* Takes over what the entry holds, its flight too. Waits while the queue is full, even in a cancelled fiber.
+ */
 void recorder_add(struct recorder *recorder, const struct journal_entry *entry);
 /* Waits until all that was added has been dealt with, and frees the recorder. */
 void recorder_finish(struct recorder *recorder);

@@ -137,7 +137,10 @@ int regrade_begin(struct regrade *regrade, const char *id, const struct string_l
         engine_open(&run->engine, &run->options, &run->plan, run->settings, run->identity, err) < 0)
         return -1;
     run->workers = MIN(run_options_parallel(&run->options), run->record.planned);
-    return fiber_offload(store_run, run, err);
+    if (fiber_offload(store_run, run, err) < 0)
+        return -1;
+    window_open(&run->window, run->settings->home, run->record.id);
+    return 0;
 }
 
 void regrade_close(struct regrade *regrade)

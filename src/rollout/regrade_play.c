@@ -145,6 +145,7 @@ static int regrade_one(struct regrading *regrading, const char *id, const struct
 
     memcpy(outcome->run, run->record.id, ID_SIZE);
     id_generate(outcome->episode);
+    entry.flight = flight_begin(&run->window.flights, &entry.episode);
     if (task)
         grade(&dossier, delivery, &entry.episode);
     else

@@ -68,9 +68,11 @@ static int store_new_run(void *argument, struct error *err)
 int run_begin(struct run *run, const struct run_options *options, struct error *err)
 {
     run->options = *options;
-    if (settings_make_folders(run->settings, err) < 0 || run_survey(run, err) < 0)
+    if (settings_make_folders(run->settings, err) < 0 || run_survey(run, err) < 0 ||
+        fiber_offload(store_new_run, run, err) < 0)
         return -1;
-    return fiber_offload(store_new_run, run, err);
+    window_open(&run->window, run->settings->home, run->record.id);
+    return 0;
 }
 
 /* Offloaded. The record is read under the claim, when nobody else can be adding to it. */
@@ -130,6 +132,7 @@ int run_resume(struct run *run, const char *id, const struct string_list *change
         run_options_load(&run->options, &run->targets, &run->record.options, changes, err) < 0 ||
         run_survey(run, err) < 0)
         return -1;
+    window_open(&run->window, run->settings->home, run->record.id);
     changes_describe(&run->plan.survey.changes, &run->notes);
     for (size_t i = 0; i < run->plan.player_count; i++) {
         if (run->plan.players[i].script_changed)
@@ -177,6 +180,7 @@ int run_play(struct run *run, struct listener listener, struct error *err)
         .run = &run->record,
         .listener = listener,
         .progress = &run->progress,
+        .flights = &run->window.flights,
     };
 
     if (deliver_backlog(run, listener, err) < 0)
@@ -203,6 +207,7 @@ int run_summarise(struct run *run, struct summary *summary, struct error *err)
 
 void run_close(struct run *run)
 {
+    window_close(&run->window);
     plan_free(&run->plan);
     engine_close(&run->engine);
     if (run->plan.source)

@@ -6,6 +6,7 @@
 
 #include "rollout/claim.h"
 #include "rollout/engine.h"
+#include "rollout/live/window.h"
 #include "rollout/scheduler.h"
 #include "rollout/summary.h"
 
@@ -21,6 +22,7 @@ struct run {
     uint64_t workers;
     struct string_list notes; /* What has changed since a resumed run began, a sentence each. */
     struct progress progress;
+    struct window window; /* Open while the run is claimed. */
 
     struct engine engine;
     struct catalog *journal;

@@ -40,6 +40,7 @@ static void play_ticket(struct scheduler *scheduler, struct delivery *delivery)
     struct turn_keeper keeper = {schedule->options, schedule->store, ticket->player, .is_resumable = true,
                                  .has_past = schedule->plan->history != NULL};
 
+    entry.flight = flight_begin(schedule->flights, &entry.episode);
     if (delivery->failure)
         runner_give_up(task, delivery->failure, &entry.episode);
     else

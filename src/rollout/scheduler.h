@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "rollout/live/flights.h"
 #include "rollout/options.h"
 #include "rollout/plan.h"
 
@@ -30,6 +31,7 @@ struct schedule {
     struct run_record *run;
     struct listener listener;
     struct progress *progress;
+    struct flights *flights;
 };
 
 /*

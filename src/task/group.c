@@ -144,9 +144,11 @@ static int run_shared_steps(struct group *group, const struct play *play, struct
     outcome->seed = seed_derive(play->runner->seed, play->task->name, 0);
     group->record.lane = play->episode->lane;
     play_begin(&shared);
+    play->episode->play = &shared;
 
     int result = schedule_run(&shared, err) < 0 ? -1 : keep_remnants(group, &shared, err);
 
+    play->episode->play = play;
     token_records_inherit(&group->record.trajectory);
     /* What they spent was spent once. */
     if (!play->without_agent)

@@ -17,6 +17,7 @@
 void play_begin(struct play *play)
 {
     play->slots = allocate(play->task->step_count * sizeof *play->slots);
+    play->episode->play = play;
 }
 
 void play_end(struct play *play)
@@ -25,6 +26,8 @@ void play_end(struct play *play)
     for (size_t i = play->slots ? play->task->step_count : 0; i-- > 0;)
         play_clear_slot(play, i);
     world_free(take_pointer(&play->world));
+    if (play->slots)
+        play->episode->play = NULL;
     free(take_pointer(&play->slots));
     subnet_free(take_pointer(&play->subnet));
     shared_volumes_free(play);

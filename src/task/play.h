@@ -23,6 +23,7 @@ enum slot_state {
 /* What one step has come to. A fork copies the sandbox's files, `value` and `memory`. */
 struct slot {
     enum slot_state state;
+    int64_t started; /* clock_now(), when it began to run. */
     uint64_t retries;
     bool is_past;       /* The play's past stands for it, so it does not run. */
     bool follows_agent; /* It ended after an agent had acted. */

@@ -31,8 +31,9 @@ struct schedule {
 static void record_step(struct play *play, const struct step *step, int64_t start, bool skipped,
                         const struct error *failure)
 {
-    json_t *event = json_pack("{s:o,s:s,s:f}", "id", json_from_text(step->id), "type", step_type_name(step),
-                              "seconds", round(clock_seconds_since(start) * 1e6) / 1e6);
+    json_t *event = json_pack("{s:o,s:s,s:f,s:o}", "id", json_from_text(step->id), "type",
+                              step_type_name(step), "seconds", round(clock_seconds_since(start) * 1e6) / 1e6,
+                              "needs", task_needs_to_json(play->task, step));
     json_t *value = play_slot(play, step)->value;
 
     if (value && step->fields)
@@ -147,6 +148,14 @@ static const struct step *find_ready(const struct play *play, const struct step 
     return NULL;
 }
 
+static void begin_step(struct play *play, const struct step *step)
+{
+    struct slot *slot = play_slot(play, step);
+
+    slot->state = SLOT_RUNNING;
+    slot->started = clock_now();
+}
+
 static void run_branch(void *argument)
 {
     struct branch *branch = argument;
@@ -165,7 +174,7 @@ static void start_branch(struct schedule *schedule, const struct step *step)
         schedule->branches = allocate(play->task->step_count * sizeof(struct branch *));
     schedule->branches[step - play->task->steps] = branch;
     schedule->running++;
-    play_slot(play, step)->state = SLOT_RUNNING;
+    begin_step(play, step);
     branch->schedule = schedule;
     branch->step = step;
     branch->fiber = fiber_start(run_branch, branch);
@@ -296,7 +305,7 @@ int schedule_run(struct play *play, struct error *err)
         if (!step && schedule.running == 0)
             break;
         if (step && schedule.running == 0 && !find_ready(play, step + 1)) {
-            play_slot(play, step)->state = SLOT_RUNNING;
+            begin_step(play, step);
             result = conclude(&schedule, step, run_step(play, step, err), err);
             continue;
         }

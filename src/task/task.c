@@ -55,6 +55,15 @@ size_t task_step_index(const struct task *task, const char *id)
     return index;
 }
 
+json_t *task_needs_to_json(const struct task *task, const struct step *step)
+{
+    json_t *ids = json_array();
+
+    for (size_t i = 0; i < step->need_count; i++)
+        json_array_append_new(ids, json_from_text(task->steps[step->needs[i]].id));
+    return ids;
+}
+
 void task_mark_ancestors(const struct task *task, size_t index, bool *marks)
 {
     marks[index] = true;

@@ -41,7 +41,12 @@ json_t *served_record_episode(struct served_run *run, struct journal_entry *entr
 
     if (run->run.options.agent.tokens && !run->is_stepped)
         episode_settle_trainable(&entry->episode);
-    if (served_rows_add_episode(run, entry, &err) < 0) {
+    flight_land(entry->flight);
+
+    int result = served_rows_add_episode(run, entry, &err);
+
+    flight_end(take_pointer(&entry->flight));
+    if (result < 0) {
         log_warning("%s", err.message);
         error_blame(&err, ERROR_SYSTEM);
         episode_fail(&entry->episode, &err);

@@ -163,6 +163,7 @@ static void play_episode(struct group_member *member, struct journal_entry *entr
 
     runner.point = play->start.state ? &play->start : runner.point;
     member->lane = entry->episode.lane = &lane;
+    entry->flight = flight_begin(&run->run.window.flights, &entry->episode);
     turn_keeper_play(&keeper, &runner, play->task->task, &play->images, &entry->episode);
     member->lane = entry->episode.lane = NULL;
     member->has_turn_point = keeper.has_stored;

@@ -135,6 +135,7 @@ static void begin_lists(struct served_run *run)
     TAILQ_INIT(&run->running);
     TAILQ_INIT(&run->ended);
     run->policy = policy_new();
+    run->run.window.policy = run->policy;
     run->episode_addresses = json_object();
 }
 
@@ -164,6 +165,7 @@ int served_begin(struct served_run *run, json_t *wish, struct error *err)
     string_list_add(&record->options, SERVED_OPTION "=true");
     if (fiber_offload(claim_run, &run->run, err) < 0 || served_rows_add_run(run, err) < 0)
         return -1;
+    window_open(&run->run.window, run->run.settings->home, run->run.record.id);
     run->dispatcher = fiber_start(run->is_stepped ? stepped_supervise : served_dispatch, run);
     return 0;
 }
@@ -195,6 +197,7 @@ int served_load(struct served_run *run, const char *id, json_t *wish, struct err
             0 ||
         open_engine(run, err) < 0 || served_rows_read_work(run, err) < 0)
         return -1;
+    window_open(&run->run.window, run->run.settings->home, run->run.record.id);
     run->dispatcher = fiber_start(run->is_stepped ? stepped_supervise : served_dispatch, run);
     return 0;
 }

@@ -66,6 +66,9 @@ static void play_stepped(void *argument)
     struct lane lane = lane_new(run->policy, episode->outcome.episode, 0);
     struct task_images images = {0};
     struct error err;
+
+    stepped->entry.flight = flight_begin(&run->run.window.flights, episode);
+
     int result = task_images_get(&runner, stepped->task, true, &images, &err);
 
     if (result < 0 && err.code == CACHE_IS_BUSY)
