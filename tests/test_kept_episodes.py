@@ -1,12 +1,10 @@
 """`rollcage run --keep` and `--from`."""
 
-import contextlib
 import json
-import sqlite3
 import time
 
 import pytest
-from support.catalog import FORMAT, make_old
+from support.catalog import FORMAT, make_old, sql
 from support.program import json_lines
 from support.tasks import check, refusal
 from support.world_tasks import BORROWED, WORLD, Town, call, grader
@@ -28,11 +26,6 @@ def keep(rollcage, folder, *calls):
 def go_on(rollcage, folder, kept, *calls, flags=()):
     outcome = rollcage.run_one(folder, "--from", kept["episode"], "--agent", rollcage.script(*calls), *flags)
     return outcome, [result["text"] for result in rollcage.events(outcome, "tool_result")]
-
-
-def sql(rollcage, statement):
-    with contextlib.closing(sqlite3.connect(rollcage.home / "catalog.db", timeout=30)) as catalog, catalog:
-        return catalog.execute(statement).fetchall()
 
 
 def gc(rollcage, *flags):

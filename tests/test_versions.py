@@ -3,11 +3,10 @@
 import os
 import random
 import shutil
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
+from support.catalog import sql
 from support.faces import Up
 from support.program import json_lines
 from support.runs import run_id, write_rows
@@ -35,11 +34,6 @@ def versions(rollcage, *name):
 
 def names(listed):
     return [f"{version['name']}:{version['number']}" for version in listed]
-
-
-def sql(rollcage, statement, *parameters):
-    with closing(sqlite3.connect(rollcage.home / "catalog.db", isolation_level=None)) as catalog:
-        return catalog.execute(statement, parameters).fetchall()
 
 
 def made_by(outcome):

@@ -130,6 +130,7 @@ static int audit_one(struct auditing *auditing, const struct delivery *delivery,
         report.error = copy_string(delivery->failure->message);
     else if (audit_task(&auditing->auditor, task, delivery->images, &report, err) < 0)
         return -1;
+    audit_printer_keep(&auditing->printer, &report);
     return audit_printer_add(&auditing->printer, &report, err);
 }
 
@@ -178,10 +179,10 @@ static void audit(void *argument)
 {
     struct auditing *auditing = argument;
     struct error *err = auditing->err;
+    bool is_complete = open_all(auditing, err) >= 0 && audit_all(auditing, err) == 0;
 
-    auditing->status = open_all(auditing, err) < 0 || audit_all(auditing, err) < 0
-                           ? -1
-                           : audit_printer_finish(&auditing->printer, auditing->call, err);
+    auditing->status = is_complete ? audit_printer_finish(&auditing->printer, auditing->call, err) : -1;
+    audit_printer_close(&auditing->printer, &auditing->call->settings, is_complete);
     overlap_free(auditing->overlap);
     auditor_free(&auditing->auditor);
     buffer_free(&auditing->run_command);
@@ -192,7 +193,7 @@ static void audit(void *argument)
 
 int audit_graders(struct invocation *call, struct error *err)
 {
-    struct auditing auditing = {.call = call, .printer.json = call->json, .err = err};
+    struct auditing auditing = {.call = call, .printer = audit_printer_new(call), .err = err};
     int signal_number = interrupt_guard(audit, &auditing);
 
     return signal_number == 0 ? auditing.status : EXIT_SIGNAL_BASE + signal_number;

@@ -4,8 +4,8 @@
 #include "base/fiber.h"
 #include "base/spelling.h"
 #include "cli/audit.h"
-#include "cli/world_session.h"
 #include "episode/view.h"
+#include "world/session.h"
 
 #define VALUE_LIMIT 200
 
@@ -38,6 +38,10 @@ static int session_open(struct session *session, struct error *err)
 {
     const struct invocation *call = session->call;
     const struct audit_options *options = call->options;
+    const struct session_spec spec = {&call->settings,
+                                      &call->identity,
+                                      {.reference = call->arguments.items[0]},
+                                      .seed = options->run.source.seed};
     AUTO_STRINGS struct string_list roles = {0};
 
     for (size_t i = 0; i < options->ignored.count; i++) {
@@ -45,8 +49,7 @@ static int session_open(struct session *session, struct error *err)
             return -1;
     }
     if (fiber_offload(read_recording, session, err) < 0 ||
-        world_session_open(&session->world, call, call->arguments.items[0], options->run.source.seed, err) <
-            0)
+        world_session_open(&session->world, &spec, err) < 0)
         return -1;
     session->replay = (struct live_replay){session->world.world, options->role ? options->role : DEFAULT_ROLE,
                                            &options->ignored, id_map_new()};

@@ -24,9 +24,15 @@ static int print_reports(void *argument, struct error *err)
             return error_set(err, ERROR_CANCELLED, "cancelled");
         report.is_incomplete = true;
         overlap_report(listing->overlap, true, &report);
-        if ((listing->printer.json ||
-             json_array_size(report.findings) + json_array_size(report.waived) > 0) &&
-            audit_printer_add(&listing->printer, &report, err) < 0)
+
+        bool has_found = json_array_size(report.findings) + json_array_size(report.waived) > 0;
+
+        /* A set may have millions of rows, and of most there is nothing to say. */
+        if (has_found || json_array_size(report.notes) > 0)
+            audit_printer_keep(&listing->printer, &report);
+        else
+            listing->printer.record.tasks[SOUNDNESS_UNKNOWN]++;
+        if ((listing->printer.json || has_found) && audit_printer_add(&listing->printer, &report, err) < 0)
             return -1;
     }
     return 0;
@@ -35,7 +41,7 @@ static int print_reports(void *argument, struct error *err)
 int audit_overlap(struct invocation *call, struct error *err)
 {
     struct audit_options *options = call->options;
-    struct listing listing = {.printer = {.json = call->json}};
+    struct listing listing = {.printer = audit_printer_new(call)};
 
     options->run.source.targets = &call->arguments;
     if (registry_fetch(&call->arguments, &call->settings, err) < 0)
@@ -49,5 +55,6 @@ int audit_overlap(struct invocation *call, struct error *err)
                       options->against.count > 0 ? "a benchmark or " : "");
 
     overlap_free(listing.overlap);
+    audit_printer_close(&listing.printer, &call->settings, result == 0);
     return result < 0 ? -1 : audit_conclude(call, totals, listing.printer.flawed > 0, err);
 }

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/fiber.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/audit.h"
 
@@ -55,6 +57,23 @@ static void describe(struct buffer *page, const struct audit_report *report, con
     add_line(page, "  error   ", report->error);
 }
 
+struct audit_printer audit_printer_new(const struct invocation *call)
+{
+    const struct audit_options *options = call->options;
+
+    return (struct audit_printer){
+        .json = call->json,
+        .record = {.targets = &call->arguments, .against = &options->against, .start = clock_now()},
+    };
+}
+
+void audit_printer_keep(struct audit_printer *printer, const struct audit_report *report)
+{
+    AUTO_JSON json_t *object = audit_report_to_json(report);
+
+    audit_record_add(&printer->record, object);
+}
+
 int audit_printer_add(struct audit_printer *printer, const struct audit_report *report, struct error *err)
 {
     AUTO_JSON json_t *object = audit_report_to_json(report);
@@ -88,4 +107,36 @@ int audit_printer_finish(const struct audit_printer *printer, const struct invoc
     if (printer->waived > 0)
         buffer_printf(&line, "; %" PRIu64 " waived", printer->waived);
     return audit_conclude(call, line.data, printer->flawed > 0 || printer->broken_off > 0, err);
+}
+
+struct storing {
+    const struct audit_record *record;
+    const struct settings *settings;
+};
+
+/* Offloaded. */
+static int store(void *argument, struct error *err)
+{
+    const struct storing *storing = argument;
+
+    if (settings_make_folders(storing->settings, err) < 0)
+        return -1;
+
+    struct catalog *catalog = catalog_open(storing->settings->home, err);
+    int result = catalog ? audits_store(catalog, storing->record, err) : -1;
+
+    catalog_close(catalog);
+    return result;
+}
+
+void audit_printer_close(struct audit_printer *printer, const struct settings *settings, bool is_complete)
+{
+    struct audit_record *record = &printer->record;
+    struct error err;
+
+    record->is_complete = is_complete;
+    if ((is_complete || record->report_count > 0) &&
+        fiber_offload(store, &(struct storing){record, settings}, &err) < 0)
+        log_warning("the audit is not stored: %s", err.message);
+    audit_record_free(record);
 }

@@ -2,7 +2,8 @@
 
 #include "base/fiber.h"
 #include "base/text.h"
-#include "cli/world_session.h"
+#include "cli/command.h"
+#include "world/session.h"
 
 #define EXAMPLE                                                                                          \
     "{\"tool\": NAME, \"arguments\": {...}}, {\"control\": NAME, \"parameters\": {...}} or {\"tools\": " \
@@ -130,7 +131,11 @@ static int run_play(struct invocation *call, struct error *err)
     const struct play_options *options = call->options;
     AUTO(world_session_close) struct world_session session = {0};
     struct input input = {.limit = call->settings.body_size};
-    int result = world_session_open(&session, call, call->arguments.items[0], (uint64_t)options->seed, err);
+    const struct session_spec spec = {&call->settings,
+                                      &call->identity,
+                                      {.reference = call->arguments.items[0]},
+                                      .seed = (uint64_t)options->seed};
+    int result = world_session_open(&session, &spec, err);
 
     if (result == 0)
         result = play_lines(session.world, &input, err);

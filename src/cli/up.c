@@ -2,10 +2,10 @@
 
 #include "cli/command.h"
 #include "cli/interrupt.h"
-#include "cli/world_session.h"
 #include "world/serve/seeds.h"
 #include "world/serve/server.h"
 #include "world/serve/tools.h"
+#include "world/session.h"
 
 struct up_options {
     uint64_t seed;
@@ -94,9 +94,13 @@ static void serve(void *argument)
     struct serving *serving = argument;
     struct invocation *call = serving->call;
     const struct up_options *options = call->options;
+    const struct session_spec spec = {&call->settings,
+                                      &call->identity,
+                                      {.reference = call->arguments.items[0]},
+                                      .seed = options->seed,
+                                      .keeps_versions = true};
 
-    if (world_session_open(&serving->session, call, call->arguments.items[0], options->seed, serving->err) <
-        0) {
+    if (world_session_open(&serving->session, &spec, serving->err) < 0) {
         serving->result = interrupt_received() ? EXIT_SIGNAL_BASE + interrupt_received() : -1;
         return;
     }

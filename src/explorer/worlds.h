@@ -28,7 +28,8 @@ json_t *offered_worlds_list(struct offered_worlds *offered, struct error *err);
 
 /*
  * Starts a trial, which is a private copy of a world. Eight are kept: the one that has been idle longest
- * makes room. A name that is not offered is ERROR_INPUT with ENOENT.
+ * makes room. A name that is not offered is ERROR_INPUT with ENOENT. If all eight are busy, the code is
+ * EBUSY.
  *
  *     {"trial": ID, "world": KEY, "description": TEXT or null, "clock": "2026-01-05T09:00:00Z",
  *      "apps": [{"name", "app", "description", "outside": BOOL, "tools": [NAME]}],
@@ -43,16 +44,16 @@ json_t *offered_worlds_list(struct offered_worlds *offered, struct error *err);
 json_t *world_trial_begin(struct offered_worlds *offered, const char *name, uint64_t seed, struct error *err);
 
 /*
- * Calls a tool as an agent in that role would. `arguments` is borrowed, and may be NULL. A call that the
- * world refuses is an answer with `is_error`. A trial that has gone is ERROR_INPUT with ENOENT.
+ * Calls a tool as an agent in that role would. `arguments` is borrowed. It and `role` may be NULL. A call
+ * that the world refuses is an answer with `is_error`. A trial that has gone is ERROR_INPUT with ENOENT.
  *
  *     {"is_error": BOOL, "text": TEXT, "images": [{"mime_type", "base64"}], "seconds": S, "clock": TIME,
  *      "changes": [{"app", "table", "op": "insert" | "update" | "delete", "key", "roles": [NAME],
  *                   "old"?: {COLUMN: VALUE}, "new"?: {COLUMN: VALUE}}],
- *      "more_changes": N, "tools": [TOOL]}
+ *      "more_changes": N, "tools": [TOOL], "ruling": {"reward"?, "terminated"?, "truncated"?} or null}
  *
  * `changes` has the first rows that differ from the trial's start, and `more_changes` counts the rest.
- * `tools` is what the role has now, since a trigger may change that.
+ * `tools` is what the role has now, since a trigger may change that. `ruling` is a referee's.
  */
 json_t *world_trial_call(struct offered_worlds *offered, const char *trial, const char *role,
                          const char *tool, json_t *arguments, struct error *err);

@@ -59,6 +59,9 @@ int versions_find_part(struct versions *versions, const char *folder, const char
 int versions_list(struct catalog *catalog, const char *text, json_t *list, struct error *err);
 /* The same for those that were saved at or after a clock_wall(). */
 int versions_list_saved(struct catalog *catalog, int64_t since, json_t *list, struct error *err);
+/* Adds NAME:NUMBER for the newest version of each name of one kind. */
+int versions_list_newest(struct catalog *catalog, enum version_kind kind, struct string_list *references,
+                         struct error *err);
 
 /* In a transaction. Lets the next collection take NAME:VERSION. An unknown one is ERROR_INPUT. */
 int versions_forget(struct catalog *catalog, const char *text, struct error *err);

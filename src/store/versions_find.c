@@ -252,3 +252,17 @@ int versions_list(struct catalog *catalog, const char *text, json_t *list, struc
                                    "sis", reference.name, reference.number, reference.prefix),
                      list, err);
 }
+
+int versions_list_newest(struct catalog *catalog, enum version_kind kind, struct string_list *references,
+                         struct error *err)
+{
+    AUTO_QUERY sqlite3_stmt *row = catalog_query(catalog, err,
+                                                 "SELECT name || ':' || max(number) FROM versions WHERE "
+                                                 "is_kept AND kind = ? GROUP BY name ORDER BY name",
+                                                 "s", version_kind_name(kind));
+    int found;
+
+    while ((found = catalog_step(catalog, row, err)) > 0)
+        string_list_add(references, column_text(row, 0));
+    return found;
+}

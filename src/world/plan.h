@@ -86,6 +86,28 @@ char *bundle_of(const char *folder);
 /* What a user types: the folder of a world, of an app or of a bundle with one world, or names joined by "+".
  */
 struct world_plan *plan_find(struct plan_reader *reader, const char *target, struct error *err);
+
+enum world_origin {
+    ORIGIN_TYPED,    /* As plan_find() takes it. Only this kind depends on the working folder. */
+    ORIGIN_BUNDLE,   /* The name of one of a bundle's worlds. */
+    ORIGIN_BUILT_IN, /* The name of a world or an app. */
+    ORIGIN_STORED,   /* NAME:VERSION of a world. */
+};
+
+/* Its strings are borrowed. */
+struct world_address {
+    enum world_origin origin;
+    const char *reference;
+    const char *bundle; /* For ORIGIN_BUNDLE, its real path. */
+};
+
+struct world_plan *plan_find_at(struct plan_reader *reader, const struct world_address *address,
+                                struct error *err);
+/* Adds the names of the worlds in a folder's worlds/, unless the folder is itself a world or an app. */
+int plan_list_bundle(const char *folder, struct string_list *names, struct error *err);
+/* Sets NAME to its description, or to null, for each that is built in. It touches no file. */
+void plan_describe_built_in(const struct settings *settings, json_t *worlds, json_t *apps);
+
 /*
  * A table with the keys of a world.toml, such as a task's [world], or a string that names a world. `folder`
  * is the real path of the folder that holds its file.

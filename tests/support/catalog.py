@@ -1,10 +1,10 @@
-"""The catalog's format versions."""
+"""The catalog's format versions, and its rows."""
 
 import re
 import sqlite3
 from contextlib import closing
 
-FORMAT = 6
+FORMAT = 7
 
 # The tables that each released version added.
 RELEASED = {
@@ -13,7 +13,13 @@ RELEASED = {
     3: "episode_checkpoints",
     4: "",
     5: "versions version_contents version_files version_parts version_stamps",
+    6: "served_runs served_groups task_strikes",
 }
+
+
+def sql(rollcage, statement, *parameters):
+    with closing(sqlite3.connect(rollcage.home / "catalog.db", isolation_level=None, timeout=30)) as catalog:
+        return catalog.execute(statement, parameters).fetchall()
 
 
 def make_old(rollcage, version):
@@ -23,7 +29,7 @@ def make_old(rollcage, version):
         tables = dict(catalog.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'table'"))
         for table in tables.keys() - kept:
             catalog.execute(f"DROP TABLE {table}")
-        if "episode_checkpoints" in kept:
+        if "episode_checkpoints" in kept and version < 6:
             catalog.executescript(
                 "DROP INDEX episode_checkpoints_by_resumes;"
                 "ALTER TABLE episode_checkpoints DROP resumes; ALTER TABLE episode_checkpoints DROP state"

@@ -9,7 +9,6 @@
 #include "world/plan/reader.h"
 #include "world/program.h"
 
-#define WORLD_FILE "world.toml"
 #define MOST_DEPTH 16
 
 struct plan_reader *plan_reader_new(const struct settings *settings)
@@ -87,26 +86,12 @@ static struct world_plan *read_world(struct plan_reader *reader, const char *fol
     return plan_retain(plan);
 }
 
-/* NAME from BUNDLE/worlds/NAME/world.toml, or NULL. */
-static char *world_name_in(const char *path)
-{
-    const char *rest = path + strcspn(path, "/");
-
-    if (!starts_with(rest, "/worlds/"))
-        return NULL;
-    rest += strlen("/worlds/");
-
-    size_t size = strcspn(rest, "/");
-
-    return strcmp(rest + size, "/" WORLD_FILE) == 0 ? copy_bytes(rest, size) : NULL;
-}
-
 /* Sets `*folder` to NULL if there is none. */
 static int unpack_world(struct plan_reader *reader, const char *name, char **folder, struct error *err)
 {
     *folder = NULL;
     for (const struct bundle_file *file = bundle_files; file->path; file++) {
-        AUTO_FREE char *found = world_name_in(file->path);
+        AUTO_FREE char *found = built_in_world_name(file->path);
 
         if (!found || strcmp(found, name) != 0)
             continue;
@@ -130,7 +115,7 @@ static void refuse_name(const char *name, const char *what, bool with_worlds, st
 
     list_built_in_apps(&names);
     for (const struct bundle_file *file = bundle_files; with_worlds && file->path; file++) {
-        AUTO_FREE char *world = world_name_in(file->path);
+        AUTO_FREE char *world = built_in_world_name(file->path);
 
         if (world)
             string_list_add(&names, world);
@@ -288,26 +273,38 @@ struct world_plan *plan_find_world(struct plan_reader *reader, const char *folde
     return conclude(plan, result, err);
 }
 
+int plan_list_bundle(const char *folder, struct string_list *names, struct error *err)
+{
+    AUTO_FREE char *worlds = format_string("%s/worlds", folder);
+    AUTO_STRINGS struct string_list entries = {0};
+
+    if (folder_has(folder, WORLD_FILE) || is_app(folder) || !folder_has(folder, "worlds"))
+        return 0;
+    if (list_folder(AT_FDCWD, worlds, &entries, err) < 0)
+        return error_blame(err, ERROR_INPUT);
+    for (size_t i = 0; i < entries.count; i++) {
+        AUTO_FREE char *file = format_string("%s/" WORLD_FILE, entries.items[i]);
+
+        if (folder_has(worlds, file))
+            string_list_add(names, entries.items[i]);
+    }
+    return 0;
+}
+
 static int add_only_world(struct plan_reader *reader, struct world_plan *plan, const char *bundle,
                           struct error *err)
 {
-    AUTO_FREE char *folder = format_string("%s/worlds", bundle);
     AUTO_STRINGS struct string_list names = {0};
     AUTO_BUFFER struct buffer listed = {0};
-    size_t count = 0;
 
-    if (list_folder(AT_FDCWD, folder, &names, err) < 0)
-        return error_blame(err, ERROR_INPUT);
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *file = format_string("%s/" WORLD_FILE, names.items[i]);
-
-        if (folder_has(folder, file))
-            buffer_printf(&listed, "%s%s", count++ > 0 ? ", " : "", names.items[i]);
-    }
-    if (count == 1)
-        return add_named(reader, plan, bundle, buffer_string(&listed), err);
-    return error_set(err, ERROR_INPUT, "%s: holds %zu worlds; name the folder of one%s%s", folder, count,
-                     count > 0 ? ": " : "", buffer_string(&listed));
+    if (plan_list_bundle(bundle, &names, err) < 0)
+        return -1;
+    if (names.count == 1)
+        return add_named(reader, plan, bundle, names.items[0], err);
+    for (size_t i = 0; i < names.count; i++)
+        buffer_printf(&listed, "%s%s", i > 0 ? ", " : ": ", names.items[i]);
+    return error_set(err, ERROR_INPUT, "%s/worlds: holds %zu worlds; name the folder of one%s", bundle,
+                     names.count, buffer_string(&listed));
 }
 
 /* What a user types may be any path. Returns 0 with nothing added if it is none that holds a world or an app.
@@ -362,4 +359,47 @@ struct world_plan *plan_find(struct plan_reader *reader, const char *target, str
     free(plan->name);
     plan->name = buffer_take(&name);
     return conclude(plan, result, err);
+}
+
+static int add_built_in(struct plan_reader *reader, struct world_plan *plan, const char *name,
+                        struct error *err)
+{
+    AUTO_FREE char *folder = NULL;
+    struct app_plan *app;
+
+    if (unpack_world(reader, name, &folder, err) < 0)
+        return -1;
+    if (folder)
+        return add_folder(reader, plan, folder, name, err);
+    if (app_plan_built_in(reader, name, &app, err) == 0 && !app)
+        refuse_name(name, "world or app", true, err);
+    return add_named_app(reader, plan, app, name, err);
+}
+
+static int add_stored(struct plan_reader *reader, struct world_plan *plan, const char *reference,
+                      struct error *err)
+{
+    struct stored_version stored;
+    int found = plan_find_stored(reader, VERSION_WORLD, reference, &stored, err);
+
+    if (found == 0)
+        return error_set(err, ERROR_INPUT, "there is no stored world \"%s\"", reference);
+    return found < 0 ? -1 : add_folder(reader, plan, stored.path, reference, err);
+}
+
+struct world_plan *plan_find_at(struct plan_reader *reader, const struct world_address *address,
+                                struct error *err)
+{
+    const char *reference = address->reference;
+
+    if (address->origin == ORIGIN_TYPED)
+        return plan_find(reader, reference, err);
+
+    struct world_plan *plan = plan_new(reference);
+
+    if (address->origin == ORIGIN_BUNDLE)
+        return conclude(plan, add_named(reader, plan, address->bundle, reference, err), err);
+    if (address->origin == ORIGIN_BUILT_IN)
+        return conclude(plan, add_built_in(reader, plan, reference, err), err);
+    return conclude(plan, add_stored(reader, plan, reference, err), err);
 }

@@ -4,6 +4,8 @@
 #include "base/toml_keys.h"
 #include "world/plan.h"
 
+#define WORLD_FILE "world.toml"
+
 struct known_app {
     char *path; /* Real, or the name of a built-in app. */
     struct app_plan *plan;
@@ -50,6 +52,9 @@ struct app_plan *app_plan_in_folder(struct plan_reader *reader, const char *fold
 int app_plan_built_in(struct plan_reader *reader, const char *name, struct app_plan **app, struct error *err);
 void list_built_in_apps(struct string_list *names);
 void app_plan_set_version(struct app_plan *app, const char *version);
+
+/* built_in.c: NAME from BUNDLE/worlds/NAME/world.toml, which the caller frees, or NULL. */
+char *built_in_world_name(const char *path);
 
 /* stored.c: the searches return 1, 0 or -1. */
 int plan_find_stored(struct plan_reader *reader, unsigned kinds, const char *text,

@@ -96,22 +96,18 @@ static json_t *write_child(const struct visit *visit, const json_t *app, bool cl
     return child;
 }
 
-int run_card(struct visit *visit, struct error *err)
+static int ask_if_clock_runs(struct world *world, bool *runs, struct error *err)
 {
-    struct world *world = visit->face->world;
     AUTO_JSON json_t *clock = clock_catch_up(world, err);
 
-    if (!clock)
-        return -1;
+    *runs = json_member_number(clock, "virtual_seconds_per_real_second", 0) > 0;
+    return clock ? 0 : -1;
+}
 
-    bool clock_runs = json_member_number(clock, "virtual_seconds_per_real_second", 0) > 0;
-    AUTO_JSON json_t *apps = tools_by_app(visit, visit->app);
-
-    if (visit->app && json_array_size(apps) == 0)
-        return visit_refuse(visit, 404, "not_found", "there is no such instance; the card lists them");
-    if (visit->app)
-        return visit_answer(visit, 200, write_child(visit, json_array_get(apps, 0), clock_runs));
-
+static json_t *write_world(const struct visit *visit, bool clock_runs)
+{
+    struct world *world = visit->face->world;
+    AUTO_JSON json_t *apps = tools_by_app(visit, NULL);
     AUTO_JSON json_t *children = json_array();
     AUTO_JSON json_t *tools = world_tools(world, visit->is_harness ? NULL : visit->role);
 
@@ -127,7 +123,51 @@ int run_card(struct visit *visit, struct error *err)
         .children = json_array_size(children) > 0 ? children : NULL,
     };
 
-    return visit_answer(visit, 200, write_card(visit, &card));
+    return write_card(visit, &card);
+}
+
+int run_card(struct visit *visit, struct error *err)
+{
+    bool clock_runs;
+
+    if (ask_if_clock_runs(visit->face->world, &clock_runs, err) < 0)
+        return -1;
+    if (!visit->app)
+        return visit_answer(visit, 200, write_world(visit, clock_runs));
+
+    AUTO_JSON json_t *apps = tools_by_app(visit, visit->app);
+
+    if (json_array_size(apps) == 0)
+        return visit_refuse(visit, 404, "not_found", "there is no such instance; the card lists them");
+    return visit_answer(visit, 200, write_child(visit, json_array_get(apps, 0), clock_runs));
+}
+
+static void drop_addresses(json_t *card)
+{
+    size_t index;
+    json_t *item;
+
+    json_object_del(card, "url");
+    json_object_del(card, "preferredTransport");
+    json_object_del(card, "additionalInterfaces");
+    json_array_foreach (json_object_get(json_object_get(card, "capabilities"), "extensions"), index, item)
+        json_object_del(item, "params");
+    json_array_foreach (json_object_get(card, "children_environments"), index, item)
+        drop_addresses(item);
+}
+
+json_t *card_without_addresses(struct world *world, const char *role, struct error *err)
+{
+    struct world_face face = {.world = world};
+    bool clock_runs;
+
+    if (ask_if_clock_runs(world, &clock_runs, err) < 0)
+        return NULL;
+
+    json_t *card = write_world(&(struct visit){.face = &face, .role = role}, clock_runs);
+
+    drop_addresses(card);
+    return card;
 }
 
 int run_manifest_index(struct visit *visit, struct error *err)

@@ -35,5 +35,8 @@ void serve_control(struct world_face *face, const char *path, struct http_exchan
 /* Refuses a request, in the shape of those routes' errors. */
 void serve_refusal(struct http_exchange *http, int status, const char *code, const char *message);
 
+/* A role's card, for a world that is not served: it has no URL, transport or endpoint. */
+json_t *card_without_addresses(struct world *world, const char *role, struct error *err);
+
 /* Speaks MCP as `role`, a message on each line, until the input ends or the fiber is cancelled. */
 int serve_lines(struct world_face *face, const char *role, int input, int output, struct error *err);

@@ -1,12 +1,11 @@
-#include "cli/world_session.h"
+#include "world/session.h"
 
 #include "base/fiber.h"
 #include "sandbox/checkpoint.h"
 
 struct search {
     struct plan_reader *reader;
-    const char *target;
-    bool keeps_versions;
+    const struct session_spec *spec;
     struct world_plan *plan;
 };
 
@@ -14,12 +13,12 @@ static int find_plan(void *argument, struct error *err)
 {
     struct search *search = argument;
     struct versions *versions = plan_reader_versions(search->reader);
-    AUTO_VERSION struct version *holder = version_new(VERSION_WORLD, search->target, NULL);
+    AUTO_VERSION struct version *holder = version_new(VERSION_WORLD, search->spec->address.reference, NULL);
 
     plan_reader_collect(search->reader, holder);
-    search->plan = plan_find(search->reader, search->target, err);
+    search->plan = plan_find_at(search->reader, &search->spec->address, err);
     plan_reader_collect(search->reader, NULL);
-    for (size_t i = 0; search->plan && search->keeps_versions && i < holder->part_count; i++)
+    for (size_t i = 0; search->plan && search->spec->keeps_versions && i < holder->part_count; i++)
         versions_keep(versions, holder->parts[i].version);
     versions_flush(versions);
     return search->plan ? 0 : -1;
@@ -31,48 +30,47 @@ static void search_free(struct search *search)
     plan_reader_free(search->reader);
 }
 
-static int open_sandboxes(struct world_session *session, const struct invocation *call,
+static int open_sandboxes(struct world_session *session, const struct session_spec *spec,
                           const struct string_list *hidden, struct error *err)
 {
     struct world_means *means = &session->means;
 
-    session->catalog = command_open_catalog(call, err);
+    if (settings_make_folders(spec->settings, err) < 0)
+        return -1;
+    session->catalog = catalog_open(spec->settings->home, err);
 
-    struct catalog *shared = session->catalog ? command_open_catalog(call, err) : NULL;
+    struct catalog *shared = session->catalog ? catalog_open_another(session->catalog, err) : NULL;
 
     if (!shared)
         return -1;
     session->queue = catalog_queue_new(shared);
-    means->images = image_store_open(&call->settings, &call->identity, session->catalog, err);
+    means->images = image_store_open(spec->settings, spec->identity, session->catalog, err);
     if (!means->images)
         return -1;
     for (size_t i = 0; i < hidden->count; i++)
         image_store_hide(means->images, hidden->items[i]);
-    means->provider = provider_open(NULL, &call->settings, &call->identity, err);
+    means->provider = provider_open(NULL, spec->settings, spec->identity, err);
     if (!means->provider)
         return -1;
-    means->checkpoints = checkpoints_open(&call->settings, &call->identity, session->queue, err);
+    means->checkpoints = checkpoints_open(spec->settings, spec->identity, session->queue, err);
     return means->checkpoints ? 0 : -1;
 }
 
-int world_session_open(struct world_session *session, const struct invocation *call, const char *target,
-                       uint64_t seed, struct error *err)
+int world_session_open(struct world_session *session, const struct session_spec *spec, struct error *err)
 {
     AUTO(search_free)
-    struct search search = {.reader = plan_reader_new(&call->settings),
-                            .target = target,
-                            .keeps_versions = call->command == &up_command};
+    struct search search = {.reader = plan_reader_new(spec->settings), .spec = spec};
 
-    session->means.settings = &call->settings;
+    session->means.settings = spec->settings;
     if (fiber_offload(find_plan, &search, err) < 0 ||
         (search.plan->needs_sandboxes &&
-         open_sandboxes(session, call, plan_reader_paths(search.reader), err) < 0))
+         open_sandboxes(session, spec, plan_reader_paths(search.reader), err) < 0))
         return -1;
     session->library = library_open(&session->means);
 
     struct world *built = world_build(session->library, search.plan, err);
 
-    session->world = built ? world_start(built, seed, err) : NULL;
+    session->world = built ? world_start(built, spec->seed, err) : NULL;
     world_free(built);
     return session->world ? 0 : -1;
 }
