@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 LAYERS = [
-    "guest", "base", "net", "store", "image", "sandbox", "dockerfile", "world", "model",
-    "episode", "agent", "grade", "conformance", "task", "rollout", "audit", "service", "explorer", "api", "cli",
+    "guest", "base", "net", "store", "image", "sandbox", "dockerfile", "world", "model", "episode",
+    "agent", "grade", "conformance", "task", "rollout", "audit", "service", "explorer", "api", "cli",
 ]  # fmt: skip
 INCLUDE = re.compile(r'#\s*include\s+"([^"/]*)')
 

@@ -21,8 +21,8 @@ struct offered_worlds *offered_worlds_open(const struct string_list *targets, co
 void offered_worlds_close(struct offered_worlds *offered);
 
 /*
- * {"worlds": [{"name": KEY, "source": "given" | "built-in" | "app" | "stored", "description": TEXT or
- * null}]}, in that order of sources. The stored ones are looked up afresh, and are named NAME:NUMBER.
+ * {"worlds": [{"name": KEY, "source": SOURCE, "description": TEXT or null}]}. The sources, in their order,
+ * are "given", "built-in", "app" and "stored". Stored worlds are looked up afresh, and are named NAME:NUMBER.
  */
 json_t *offered_worlds_list(struct offered_worlds *offered, struct error *err);
 
