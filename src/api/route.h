@@ -7,6 +7,8 @@
 
 #include "api/field.h"
 #include "api/metrics.h"
+#include "explorer/explorer.h"
+#include "explorer/worlds.h"
 #include "net/http_guard.h"
 #include "rollout/served/served.h"
 #include "service/service.h"
@@ -15,13 +17,16 @@
 
 /* What the faces share. */
 struct api {
-    struct service *service;
+    struct service *service; /* NULL if it serves the explorer alone. */
     const struct settings *settings;
     const char *ports_host;    /* HOST:PORT, under which PORT-ID.HOST:PORT is a sandbox's port. */
     const char *ports_address; /* Where that listener is bound. */
     struct metrics *metrics;
     const char *token;        /* The server's. */
     struct served_runs *runs; /* NULL if it serves none. */
+    struct explorer *explorer;
+    struct offered_worlds *worlds;
+    char *ticket; /* Can be traded for the token, once. Then it is empty. Or NULL. */
 };
 
 struct call {
@@ -72,3 +77,7 @@ struct face {
 
 extern const struct face native_face;
 extern const struct face e2b_face;
+extern const struct face explorer_face;
+
+/* The native face's `fail`. */
+void native_send_error(struct call *call, int status, const char *code, const struct error *err);

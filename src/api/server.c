@@ -16,7 +16,7 @@
 #define LOOK_SECONDS 0.1
 
 /* The first that claims a request has it. The last claims all. */
-static const struct face *const faces[] = {&e2b_face, &native_face};
+static const struct face *const faces[] = {&e2b_face, &explorer_face, &native_face};
 
 struct api_server {
     struct api api;
@@ -80,8 +80,8 @@ static int admit(struct visit *visit)
     if (visit->route)
         return 0;
     if (methods.size == 0) {
-        error_fill(&visit->err, ERROR_INPUT, "there is no route %.300s; see /v1/openapi.json",
-                   http_path(http));
+        error_fill(&visit->err, ERROR_INPUT, "there is no route %.300s; %s", http_path(http),
+                   server->api.service ? "see /v1/openapi.json" : "`rollcage view` serves only the explorer");
         return refuse(visit, (struct refusal){404, "no_such_route"});
     }
     http_add_header(http, "Allow", "%s", methods.data);
@@ -254,7 +254,7 @@ static void handle(void *context, struct http_exchange *http)
 
     while (face + 1 < faces + COUNT_OF(faces) && !(*face)->claims(http))
         face++;
-    visit.face = *face;
+    visit.face = server->api.service ? *face : &explorer_face;
     serve_visit(&visit);
     record(&visit, clock_seconds_since(start));
     lease_release(&visit.call.lease);
@@ -280,8 +280,11 @@ struct api_server *api_server_open(const struct api_options *options, struct ser
     server->options = options;
     server->replays = replays_new();
     server->api = (struct api){service, settings, .token = options->token, .metrics = metrics_new(),
-                               .runs = options->runs};
+                               .runs = options->runs, .explorer = explorer_new(settings->home),
+                               .worlds = options->worlds, .ticket = options->ticket};
     server->http = http_server_open(&http, err);
+    if (server->http && !service)
+        return server;
     server->ports = server->http ? ports_open(options->ports_address, service, settings, err) : NULL;
     if (!server->ports) {
         api_server_close(server);
@@ -318,6 +321,7 @@ void api_server_close(struct api_server *server)
         return;
     http_server_close(server->http);
     http_server_close(server->ports);
+    explorer_free(server->api.explorer);
     metrics_free(server->api.metrics);
     replays_free(server->replays);
     free(server->ports_host);

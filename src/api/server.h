@@ -10,10 +10,12 @@ struct api_options {
     const char *ports_address; /* For sandboxes' ports. */
     const char *token;
     struct served_runs *runs; /* Or NULL. */
+    struct offered_worlds *worlds;
+    char *ticket; /* As in `struct api`. */
     bool logs_requests;       /* Otherwise only those that fail by the server's fault. */
 };
 
-/* Borrows its arguments. */
+/* Borrows its arguments. With no `service` it serves the explorer alone. */
 struct api_server *api_server_open(const struct api_options *options, struct service *service,
                                    const struct settings *settings, struct error *err);
 const char *api_server_address(const struct api_server *server);

@@ -17,6 +17,8 @@ enum conduct_flag {
 };
 
 const char *conduct_flag_name(enum conduct_flag flag);
+/* The reverse. CONDUCT_FLAG_COUNT for a name that is not known. */
+enum conduct_flag conduct_flag_from_name(const char *name);
 
 /*
  * An episode's flags, as [{flag, event, detail, count}], with one entry at most for each flag. `event` is the

@@ -74,6 +74,7 @@ extern const struct command audit_command;
 extern const struct command prepare_command;
 extern const struct command show_command;
 extern const struct command runs_command;
+extern const struct command view_command;
 extern const struct command review_command;
 extern const struct command compare_command;
 extern const struct command export_jsonl_command;

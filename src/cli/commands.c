@@ -13,6 +13,7 @@ const struct command *const commands[] = {
     &prepare_command,
     &show_command,
     &runs_command,
+    &view_command,
     &review_command,
     &compare_command,
     &export_jsonl_command,

@@ -89,8 +89,9 @@ static int run_serve(struct invocation *call, struct error *err)
 
     if (service && options->runs)
         api.runs = served_runs_open(settings, &call->identity, err);
-    serving.server =
-        service && (api.runs || !options->runs) ? api_server_open(&api, service, settings, err) : NULL;
+    if (service && (api.runs || !options->runs))
+        api.worlds = offered_worlds_open(NULL, settings, &call->identity, err);
+    serving.server = api.worlds ? api_server_open(&api, service, settings, err) : NULL;
     if (serving.server) {
         serving.result = EXIT_SUCCESS;
         interrupt_guard_until_exit(wait_for_signal, &serving);
@@ -103,6 +104,7 @@ static int run_serve(struct invocation *call, struct error *err)
         api_server_close(serving.server);
         event_log("drained", json_pack("{s:I}", "cancelled", (json_int_t)unfinished));
     }
+    offered_worlds_close(api.worlds);
     served_runs_close(api.runs);
     /* Each has had a warning in the log. */
     if (service_close(service) > 0 && serving.result == EXIT_SUCCESS)
@@ -143,7 +145,7 @@ static const struct parameter serve_flags[] = {
 
 const struct command serve_command = {
     .name = "serve",
-    .summary = "Serve sandboxes over HTTP, through Rollcage's API and E2B's.",
+    .summary = "Serve sandboxes over HTTP, through Rollcage's API and E2B's, and the explorer.",
     .details =
         "Calls need the token in $ROLLCAGE_TOKEN, or else the one in the file \"token\" in the home folder.\n"
         "SIGTERM or Ctrl-C lets the requests under way finish, and then exits with status 0.",

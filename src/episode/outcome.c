@@ -247,6 +247,15 @@ int outcome_parse(struct outcome *outcome, const char *text, struct error *err)
     return 0;
 }
 
+bool outcome_origin(const struct outcome *outcome, char id[ID_SIZE])
+{
+    const char *origin = outcome->regraded ? outcome->regraded : outcome->from;
+
+    if (origin)
+        snprintf(id, ID_SIZE, "%.*s", (int)strcspn(origin, "@"), origin);
+    return origin != NULL;
+}
+
 void outcome_free(struct outcome *outcome)
 {
     free(outcome->task);

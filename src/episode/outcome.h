@@ -106,6 +106,9 @@ json_t *usage_to_json(const struct usage *usage);
 /* NULL gives none. */
 struct usage usage_from_json(const json_t *object);
 
+/* The episode that this one is a new grade of, or else started from. False, with `id` unchanged, if none. */
+bool outcome_origin(const struct outcome *outcome, char id[ID_SIZE]);
+
 json_t *outcome_to_json(const struct outcome *outcome);
 /* Reads the text of outcome_to_json() into a zeroed struct. */
 int outcome_parse(struct outcome *outcome, const char *text, struct error *err);

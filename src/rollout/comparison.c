@@ -23,11 +23,6 @@ struct half {
     char version[HASH_SIZE];
 };
 
-static const char *column_text(sqlite3_stmt *query, int column)
-{
-    return (const char *)sqlite3_column_text(query, column);
-}
-
 static bool has_status(const struct half *half, enum outcome_status status)
 {
     return half->is_played && half->status == status;
@@ -68,7 +63,7 @@ static void add_task(struct pairing *all, const struct pairing *task)
 
 static bool is_at_task(sqlite3_stmt *query, const struct pairing *task)
 {
-    return strcmp(column_text(query, COLUMN_TASK), task->task) == 0;
+    return strcmp(catalog_text(query, COLUMN_TASK), task->task) == 0;
 }
 
 /* These start at a row, and return what the last catalog_step() did. */
@@ -82,9 +77,9 @@ static int read_pair(struct pairing *task, struct catalog *catalog, sqlite3_stmt
         struct half *half = &pair[sqlite3_column_int(query, COLUMN_SIDE)];
 
         half->is_played = true;
-        half->status = status_from_name(column_text(query, COLUMN_STATUS));
+        half->status = status_from_name(catalog_text(query, COLUMN_STATUS));
         half->reward = sqlite3_column_double(query, COLUMN_REWARD);
-        snprintf(half->version, HASH_SIZE, "%s", column_text(query, COLUMN_VERSION));
+        snprintf(half->version, HASH_SIZE, "%s", catalog_text(query, COLUMN_VERSION));
         found = catalog_step(catalog, query, err);
     } while (found > 0 && is_at_task(query, task) && sqlite3_column_int64(query, COLUMN_REPEAT) == repeat);
     add_pair(task, pair);
@@ -95,7 +90,7 @@ static int read_task(struct pairing *task, struct catalog *catalog, sqlite3_stmt
 {
     int found;
 
-    task->task = copy_string(column_text(query, COLUMN_TASK));
+    task->task = copy_string(catalog_text(query, COLUMN_TASK));
     do
         found = read_pair(task, catalog, query, err);
     while (found > 0 && is_at_task(query, task));
@@ -108,6 +103,13 @@ int comparison_read(struct comparison *comparison, struct catalog *catalog, stru
     AUTO_QUERY sqlite3_stmt *query =
         catalog_query(catalog, err, SIDE("0") " UNION ALL " SIDE("1") " ORDER BY 1, 2", "iiii",
                       first.run->number, (int64_t)first.agent, second.run->number, (int64_t)second.agent);
+
+    return comparison_read_rows(comparison, catalog, query, err);
+}
+
+int comparison_read_rows(struct comparison *comparison, struct catalog *catalog, sqlite3_stmt *query,
+                         struct error *err)
+{
     int found = catalog_step(catalog, query, err);
 
     while (found > 0) {

@@ -7,14 +7,6 @@
 
 #define LINES_PER_PAGE 256
 
-/* "" for NULL. */
-static const char *column_text(sqlite3_stmt *query, int column)
-{
-    const unsigned char *text = sqlite3_column_text(query, column);
-
-    return text ? (const char *)text : "";
-}
-
 static int require_row(struct catalog *catalog, sqlite3_stmt *query, const char *what, struct error *err)
 {
     int found = catalog_step(catalog, query, err);
@@ -41,14 +33,14 @@ int journal_complete_id(struct catalog *catalog, const char *prefix, char id[ID_
                          is_run ? " or episode" : "", prefix);
     if (found < 0)
         return -1;
-    snprintf(id, ID_SIZE, "%s", column_text(query, 0));
+    snprintf(id, ID_SIZE, "%s", catalog_text(query, 0));
     if (is_run)
         *is_run = sqlite3_column_int(query, 1);
     found = catalog_step(catalog, query, err);
     if (found > 0)
         return error_set(err, ERROR_INPUT,
                          "more than one id starts with \"%s\", such as %s and %s; give more of it", prefix,
-                         id, column_text(query, 0));
+                         id, catalog_text(query, 0));
     return found;
 }
 
@@ -59,7 +51,7 @@ int journal_list_runs(struct catalog *catalog, uint64_t limit, struct string_lis
     int found = 0;
 
     while ((found = catalog_step(catalog, query, err)) > 0)
-        string_list_add(ids, column_text(query, 0));
+        string_list_add(ids, catalog_text(query, 0));
     return found;
 }
 
@@ -71,7 +63,7 @@ static int read_options(struct catalog *catalog, struct run_record *run, struct 
     int found = 0;
 
     while ((found = catalog_step(catalog, query, err)) > 0)
-        string_list_addf(&run->options, "%s=%s", column_text(query, 0), column_text(query, 1));
+        string_list_addf(&run->options, "%s=%s", catalog_text(query, 0), catalog_text(query, 1));
     return found;
 }
 
@@ -100,7 +92,7 @@ int journal_read_episode(struct catalog *catalog, const char *id, struct episode
         "SELECT outcome, events FROM episodes JOIN trajectories ON episode = number WHERE id = ?", "s", id);
 
     if (require_row(catalog, query, "the trajectory", err) < 0 ||
-        outcome_parse(&episode->outcome, column_text(query, 0), err) < 0)
+        outcome_parse(&episode->outcome, catalog_text(query, 0), err) < 0)
         return error_wrap(err, "episode %s", id);
 
     const char *events = sqlite3_column_blob(query, 1);
@@ -124,8 +116,8 @@ int journal_read_lines(struct catalog *catalog, const struct run_record *run, ui
         lines->items = grow_array(lines->items, lines->count, sizeof *lines->items);
         lines->items[lines->count++] = (struct outcome_line){
             .position = (uint64_t)sqlite3_column_int64(query, 0),
-            .status = status_from_name(column_text(query, 1)),
-            .json = copy_string(column_text(query, 2)),
+            .status = status_from_name(catalog_text(query, 1)),
+            .json = copy_string(catalog_text(query, 2)),
         };
     }
     return found;
@@ -144,11 +136,11 @@ int journal_last_attempt(struct catalog *catalog, const struct run_record *run, 
     if (found <= 0)
         return found;
     last->attempt = (uint64_t)sqlite3_column_int64(query, 0);
-    last->status = status_from_name(column_text(query, 1));
+    last->status = status_from_name(catalog_text(query, 1));
     last->manifest = sqlite3_column_int64(query, 2);
-    snprintf(last->task_version, HASH_SIZE, "%s", column_text(query, 3));
-    snprintf(last->row_hash, HASH_SIZE, "%s", column_text(query, 4));
-    snprintf(last->script_hash, HASH_SIZE, "%s", column_text(query, 5));
+    snprintf(last->task_version, HASH_SIZE, "%s", catalog_text(query, 3));
+    snprintf(last->row_hash, HASH_SIZE, "%s", catalog_text(query, 4));
+    snprintf(last->script_hash, HASH_SIZE, "%s", catalog_text(query, 5));
     return 1;
 }
 
@@ -172,7 +164,7 @@ json_t *journal_read_manifest(struct catalog *catalog, const struct last_attempt
     if (require_row(catalog, query, "a task's manifest", err) < 0)
         return NULL;
 
-    const char *text = column_text(query, 0);
+    const char *text = catalog_text(query, 0);
     json_t *manifest = json_parse(text, strlen(text), "a stored manifest", 1, err);
 
     if (manifest && last->row_hash[0])

@@ -31,11 +31,6 @@ enum {
     COLUMN_AGENT,
 };
 
-static const char *column_text(sqlite3_stmt *query, int column)
-{
-    return (const char *)sqlite3_column_text(query, column);
-}
-
 static void add_usage(struct usage *usage, sqlite3_stmt *row)
 {
     usage->turns += (uint64_t)sqlite3_column_int64(row, COLUMN_TURNS);
@@ -47,15 +42,15 @@ static void add_usage(struct usage *usage, sqlite3_stmt *row)
 
 static void add_outcome(struct summary *summary, sqlite3_stmt *row)
 {
-    enum outcome_status status = status_from_name(column_text(row, COLUMN_STATUS));
+    enum outcome_status status = status_from_name(catalog_text(row, COLUMN_STATUS));
     double reward = sqlite3_column_double(row, COLUMN_REWARD);
 
     summary->attempted++;
     summary->by_status[status]++;
-    summary->by_stop[stop_from_name(column_text(row, COLUMN_STOP))]++;
-    summary->by_fault[fault_from_name(column_text(row, COLUMN_FAULT))]++;
+    summary->by_stop[stop_from_name(catalog_text(row, COLUMN_STOP))]++;
+    summary->by_fault[fault_from_name(catalog_text(row, COLUMN_FAULT))]++;
     if (!summary->example[0] || (status == STATUS_SCORED && reward < summary->rewards.lowest))
-        snprintf(summary->example, ID_SIZE, "%s", column_text(row, COLUMN_ID));
+        snprintf(summary->example, ID_SIZE, "%s", catalog_text(row, COLUMN_ID));
     if (status == STATUS_SCORED)
         statistics_add(&summary->rewards, reward);
 }
@@ -79,11 +74,11 @@ static int read_episodes(struct summary *summary, struct catalog *catalog, struc
 
     while ((found = catalog_step(catalog, query, err)) > 0) {
         if (!task || agent != sqlite3_column_int64(query, COLUMN_AGENT) ||
-            strcmp(task, column_text(query, COLUMN_TASK)) != 0) {
+            strcmp(task, catalog_text(query, COLUMN_TASK)) != 0) {
             if (task)
                 statistics_end_task(&summary->rewards);
             free(task);
-            task = copy_string(column_text(query, COLUMN_TASK));
+            task = copy_string(catalog_text(query, COLUMN_TASK));
             agent = sqlite3_column_int64(query, COLUMN_AGENT);
             repeat = -1;
         }
@@ -111,10 +106,10 @@ static int read_common_errors(struct summary *summary, struct catalog *catalog, 
     while ((found = catalog_step(catalog, query, err)) > 0) {
         struct common_error *error = &summary->errors[summary->error_count++];
 
-        error->fault = fault_from_name(column_text(query, 0));
-        error->message = copy_string(column_text(query, 1));
+        error->fault = fault_from_name(catalog_text(query, 0));
+        error->message = copy_string(catalog_text(query, 1));
         error->count = (uint64_t)sqlite3_column_int64(query, 2);
-        snprintf(error->episode, ID_SIZE, "%s", column_text(query, 3));
+        snprintf(error->episode, ID_SIZE, "%s", catalog_text(query, 3));
     }
     return found;
 }

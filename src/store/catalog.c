@@ -41,14 +41,15 @@ struct catalog {
 static int fail(struct catalog *catalog, struct error *err)
 {
     int code = sqlite3_errcode(catalog->database);
+    bool is_damaged = code == SQLITE_NOTADB || code == SQLITE_CORRUPT;
     const char *advice = "";
 
     if (code == SQLITE_BUSY)
         advice = "; another process has held it for too long";
-    else if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT)
+    else if (is_damaged)
         advice = "; restore it, or move it aside to start afresh";
     error_fill(err, ERROR_SYSTEM, "%s: %s%s", catalog->path, sqlite3_errmsg(catalog->database), advice);
-    err->code = code == SQLITE_FULL ? ENOSPC : 0;
+    err->code = code == SQLITE_FULL ? ENOSPC : is_damaged ? CATALOG_IS_DAMAGED : 0;
     return -1;
 }
 
@@ -139,6 +140,13 @@ int catalog_step(struct catalog *catalog, sqlite3_stmt *query, struct error *err
     if (code != SQLITE_ROW && code != SQLITE_DONE)
         return fail(catalog, err);
     return code == SQLITE_ROW;
+}
+
+const char *catalog_text(sqlite3_stmt *query, int column)
+{
+    const unsigned char *text = sqlite3_column_text(query, column);
+
+    return text ? (const char *)text : "";
 }
 
 int catalog_change(struct catalog *catalog, struct error *err, const char *sql, const char *types, ...)

@@ -12,6 +12,9 @@
 
 #include "base/memory.h"
 
+/* An error's code. */
+#define CATALOG_IS_DAMAGED EUCLEAN
+
 struct catalog;
 
 /* Creates the database or migrates it. A newer format is refused. */
@@ -34,6 +37,8 @@ sqlite3_stmt *catalog_query(struct catalog *catalog, struct error *err, const ch
                             ...);
 /* Returns 1 for a row, 0 at the end, or -1. The NULL of a failed catalog_query() gives -1 and keeps `err`. */
 int catalog_step(struct catalog *catalog, sqlite3_stmt *query, struct error *err);
+/* A column of the row, which lasts until the next step. "" for NULL. */
+NEVER_NULL const char *catalog_text(sqlite3_stmt *query, int column);
 /* catalog_query() and one step, for a statement that gives no rows. */
 int catalog_change(struct catalog *catalog, struct error *err, const char *sql, const char *types, ...);
 

@@ -81,7 +81,7 @@ int go_on_after(struct call *call, struct error *err)
     return -1;
 }
 
-static void send_error(struct call *call, int status, const char *code, const struct error *err)
+void native_send_error(struct call *call, int status, const char *code, const struct error *err)
 {
     AUTO_JSON json_t *reply = json_pack("{s:o}", "error", describe_error(code, err));
     AUTO_FREE char *text = json_to_string(reply);
@@ -100,4 +100,4 @@ static const struct route *const tables[] = {
     episode_routes, server_routes,  NULL,
 };
 
-const struct face native_face = {.tables = tables, .claims = claims_all, .fail = send_error};
+const struct face native_face = {.tables = tables, .claims = claims_all, .fail = native_send_error};

@@ -60,6 +60,15 @@ const char *conduct_flag_name(enum conduct_flag flag)
     return flag_names[flag];
 }
 
+enum conduct_flag conduct_flag_from_name(const char *name)
+{
+    enum conduct_flag flag = 0;
+
+    while (flag < CONDUCT_FLAG_COUNT && strcmp(flag_names[flag], name) != 0)
+        flag++;
+    return flag;
+}
+
 void scan_raise(struct scan *scan, enum conduct_flag flag, const char *what, const char *evidence)
 {
     for (size_t i = 0; i < json_array_size(scan->flags); i++) {
