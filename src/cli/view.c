@@ -83,12 +83,11 @@ static void show_until_signal(void *argument)
 {
     struct viewing *viewing = argument;
     const char *address = api_server_address(viewing->server);
-    AUTO_BUFFER struct buffer link = {0};
+    AUTO_BUFFER struct buffer fragment = {0};
     struct error ignored;
 
-    buffer_printf(&link, "http://%s/#token=", address);
-    url_append_encoded(&link, viewing->token);
-    if (printf("%s\n", link.data) < 0 || fflush(stdout) != 0) {
+    url_add_parameter(&fragment, "token", viewing->token);
+    if (printf("http://%s/#%s\n", address, fragment.data) < 0 || fflush(stdout) != 0) {
         viewing->result = error_errno(viewing->err, "cannot write to standard output");
         return;
     }

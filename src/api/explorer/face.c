@@ -1,7 +1,7 @@
 /* The page's own files, and how it gets the token. The files hold no data, so they need none. */
 #include <string.h>
 
-#include "api/explorer/explorer.h"
+#include "api/explorer/routes.h"
 #include "audit/conduct.h"
 #include "base/text.h"
 #include "store/bundles.h"

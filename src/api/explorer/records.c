@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "api/explorer/explorer.h"
+#include "api/explorer/routes.h"
 #include "base/fiber.h"
 #include "explorer/questions.h"
 #include "rollout/live/live.h"

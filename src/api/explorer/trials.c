@@ -1,5 +1,5 @@
 /* Worlds, and trying their tools. */
-#include "api/explorer/explorer.h"
+#include "api/explorer/routes.h"
 
 static int list_worlds(struct call *call, struct error *err)
 {

@@ -1,0 +1,57 @@
+// What the graders said.
+import { h } from "./dom.js";
+import { asText, decimal } from "./format.js";
+import { badge, card, folded, reward } from "./parts.js";
+import { longText } from "./text.js";
+
+/** A check's result is an object, and a test script's is a bare number or a note. @param {unknown} value @returns {Score} */
+function asScore(value) {
+  if (typeof value === "number") return { score: value };
+  if (value && typeof value === "object" && "score" in value) return /** @type {Score} */ (value);
+  return { score: null, reason: asText(value) };
+}
+
+/** @param {string} name @param {Score} result @param {RegExp | null} pattern */
+function scoreLine(name, { score, weight, gate, reason, penalty, ...more }, pattern) {
+  return h(
+    "li",
+    {},
+    h(
+      "div",
+      { class: "line" },
+      h("span", { class: "grow" }, name),
+      gate && badge("gate"),
+      Boolean(penalty) && badge(`penalty ${decimal(penalty)}`),
+      Boolean(weight) && weight !== 1 && badge(`weight ${decimal(weight)}`),
+      score !== null && reward(score),
+    ),
+    reason && longText(reason, "dim", pattern),
+    Object.entries(more).map(([key, value]) => folded(key, longText(JSON.stringify(value, null, 2), "code", pattern))),
+  );
+}
+
+/** @param {EventData} grade @param {RegExp | null} pattern */
+function graderOutput({ state, check, output, problem, exit_status: status, timed_out: timedOut }, pattern) {
+  if (!output && !problem) return null;
+  const whose = check ? `Output of ${check}` : "The grader's output";
+  const ending = timedOut ? ", timed out" : status ? `, exit ${status}` : "";
+  const part = folded(
+    whose + (state === "start" ? " on the untouched start" : "") + ending,
+    problem && longText(problem, "bad"),
+    output && longText(output.trimEnd(), "code output", pattern),
+  );
+  part.open = state !== "start";
+  return part;
+}
+
+/** @param {StoredEpisode} episode @param {RegExp | null} pattern */
+export function gradeCard({ outcome, events }, pattern) {
+  const scores = Object.entries(outcome.rewards ?? {}).map(([name, value]) => scoreLine(name, asScore(value), pattern));
+  const why = outcome.status === "unscored" ? "The task has no grader." : "No grader gave a score.";
+  return card(
+    "Grades",
+    outcome.grading && `${outcome.grading} grading`,
+    scores.length > 0 ? h("ul", { class: "rows" }, scores) : h("p", { class: "dim" }, why),
+    events.filter(({ kind }) => kind === "grade").map(({ data }) => graderOutput(data, pattern)),
+  );
+}
