@@ -1,5 +1,6 @@
 #include "explorer/index.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "explorer/digest.h"
