@@ -41,6 +41,7 @@ static int play_once(struct audit *audit, struct attempt *attempt, struct error 
     struct outcome *outcome = &attempt->episode.outcome;
 
     runner.watcher = &watcher;
+    runner.skips_files = true;
     runner.origin = rest ? &audit->reference.fork : attempt->origin;
     runner.agent = attempt->script
                        ? agent_from_script(rest ? rest : attempt->script, runner.settings)

@@ -7,12 +7,15 @@
  *                tokens? (token_record.h),
  *                copied? (an agent in a sandbox sent it as history; a tool_result can have it too)
  *   tool_result  call_id, name, text (what the agent is shown), is_error, exit_status?, timed_out?,
- * restarted?, size? (of the whole output), raw_base64? (the kept bytes, when they are not plain UTF-8 text),
- *                code? (of a world's failed call), images? [{mime_type, base64}]
- *   step         id, type, seconds, value?, skipped?, error?
+ *                restarted?, size? (of the whole output), raw_base64? (the kept bytes, when they are not
+ *                plain UTF-8 text), code? (of a world's failed call), images? [{mime_type, base64}]
+ *   step         id, type, seconds, needs? [ID], value?, files? (sandbox/file_survey.h), skipped?, error?
  *   grade        state ("final", or "start" for the untouched start state), output, exit_status?, timed_out?,
  *                rewards?, problem? (why there is no verdict). A world's has no output, and scores for
- * rewards world        changes (each row that differs from the start), inputs (for a replay) note text
+ *                rewards
+ *   world        changes (each row that differs from the start), inputs (for a replay), clock? {start, end},
+ *                firings? [{time, trigger, after_inputs, tool?, role?, actions, error?}], more_firings?
+ *   note         text
  *   network      phase (a step's id), name, address, port (each may be null), refused, cause, count, mended,
  *                text
  */

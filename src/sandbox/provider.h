@@ -10,6 +10,7 @@
 
 struct checkpoint;
 struct gateway;
+struct layer_view;
 struct link;
 struct sandbox_usage;
 
@@ -87,6 +88,8 @@ struct provider_type {
     int (*find_traces)(struct sandbox *box, bool before_grading, struct traces *traces, struct error *err);
     int (*open_verdicts)(struct sandbox *box, struct error *err);
     int (*walk_changes)(struct sandbox *box, struct change_sink sink, struct error *err);
+    /* For sandbox/file_survey.h. The caller closes `top`, and the rest lasts as long as the sandbox. */
+    int (*view_layers)(struct sandbox *box, struct layer_view *view, struct error *err);
 };
 
 extern const struct provider_type native_provider;

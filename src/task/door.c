@@ -11,8 +11,6 @@
 #define PROGRAM_FOLDER OWN_FOLDER "/bin"
 #define PROGRAM PROGRAM_FOLDER "/world"
 /* For login shells, whose PATH is the image's own. */
-#define LINK_FOLDER "/usr/local/bin"
-#define PROGRAM_LINK LINK_FOLDER "/world"
 #define INSTALL_SECONDS 60
 /* Arguments may come down a pipe from a slow program, and a client that stalls holds up only its own sandbox.
  */
@@ -54,12 +52,12 @@ static int write_program(const struct file_access *access, struct error *err)
 static int link_program(const struct file_access *access, struct error *err)
 {
     struct file_status status = {0};
-    int result = sandbox_file_status(access, PROGRAM_LINK, &status, err);
+    int result = sandbox_file_status(access, DOOR_LINK, &status, err);
 
     buffer_free(&status.target);
     if (result < 0 && err->kind == ERROR_INPUT && err->code == ENOENT &&
-        sandbox_make_folder(access, LINK_FOLDER, 0755, err) == 0)
-        result = sandbox_make_link(access, PROGRAM_LINK, PROGRAM, err);
+        sandbox_make_folder(access, DOOR_LINK_FOLDER, 0755, err) == 0)
+        result = sandbox_make_link(access, DOOR_LINK, PROGRAM, err);
     return result < 0 && err->kind != ERROR_INPUT ? -1 : 0;
 }
 

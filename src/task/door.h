@@ -5,6 +5,9 @@
 #include "sandbox/sandbox.h"
 #include "world/world.h"
 
+#define DOOR_LINK_FOLDER "/usr/local/bin"
+#define DOOR_LINK DOOR_LINK_FOLDER "/world"
+
 struct door;
 
 /*

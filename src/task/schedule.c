@@ -9,6 +9,7 @@
 #include "task/origin.h"
 #include "task/past.h"
 #include "task/sidecars.h"
+#include "task/step_files.h"
 #include "task/values.h"
 
 /* One step under way. */
@@ -28,7 +29,7 @@ struct schedule {
     struct condition ended;
 };
 
-static void record_step(struct play *play, const struct step *step, int64_t start, bool skipped,
+static void record_step(struct play *play, const struct step *step, int64_t start, bool skipped, json_t *files,
                         const struct error *failure)
 {
     json_t *event = json_pack("{s:o,s:s,s:f,s:o}", "id", json_from_text(step->id), "type",
@@ -38,6 +39,8 @@ static void record_step(struct play *play, const struct step *step, int64_t star
 
     if (value && step->fields)
         json_object_set(event, "value", value);
+    if (files)
+        json_object_set(event, "files", files);
     if (skipped)
         json_object_set_new(event, "skipped", json_true());
     if (failure)
@@ -106,22 +109,27 @@ static int run_step(struct play *play, const struct step *step, struct error *er
     int64_t start = clock_now();
     int wanted = is_wanted(play, step, err);
     int result = wanted < 0 ? -1 : 0;
+    AUTO_JSON json_t *changes = NULL;
 
     if (wanted > 0 && past_check_step(play, step, err) < 0)
         return -1;
     if (wanted > 0) {
+        struct step_files files = {.play = play, .step = step};
+
         place_of(play, step)->is_swayed |= play->agent_has_acted && takes_from_agents(play, step);
         if (step->sandbox)
             sidecars_set_network(play, step);
         play_show(play, step, BEFORE_STEP, NULL);
+        step_files_begin(&files);
         result = mark_start(play, step, err) < 0 ? -1 : step_kind_of(step)->run(play, step, err);
+        changes = step_files_end(&files);
         play_show(play, step, AFTER_STEP, NULL);
         if (step == play->resumed_step)
             play->resumed_step = NULL;
     }
     connections_record(play, step);
     if (!play->without_agent)
-        record_step(play, step, start, wanted == 0, result < 0 ? err : NULL);
+        record_step(play, step, start, wanted == 0, changes, result < 0 ? err : NULL);
     return result;
 }
 

@@ -57,10 +57,22 @@ size_t task_step_index(const struct task *task, const char *id)
 
 json_t *task_needs_to_json(const struct task *task, const struct step *step)
 {
+    size_t index = (size_t)(step - task->steps);
+    AUTO_FREE bool *is_direct = allocate((index + 1) * sizeof *is_direct);
     json_t *ids = json_array();
 
     for (size_t i = 0; i < step->need_count; i++)
-        json_array_append_new(ids, json_from_text(task->steps[step->needs[i]].id));
+        is_direct[step->needs[i]] = true;
+    /* A graph's step lists all its ancestors. The latest come first here, and strike out their own. */
+    while (index-- > 0) {
+        const struct step *need = &task->steps[index];
+
+        if (!is_direct[index])
+            continue;
+        json_array_insert_new(ids, 0, json_from_text(need->id));
+        for (size_t i = 0; i < need->need_count; i++)
+            is_direct[need->needs[i]] = false;
+    }
     return ids;
 }
 

@@ -201,7 +201,7 @@ const struct step *task_find_step(const struct task *task, enum step_type type);
 bool step_involves_agents(const struct step *step);
 /* The index of the step with this id, which must exist. */
 size_t task_step_index(const struct task *task, const char *id);
-/* A new array with the ids of the steps that it waits for. */
+/* A new array with the ids of the steps that it waits for, less those that another of them waits for. */
 json_t *task_needs_to_json(const struct task *task, const struct step *step);
 /* Sets `marks[i]` for the step at `index` and for each step that it needs, however indirectly. */
 void task_mark_ancestors(const struct task *task, size_t index, bool *marks);

@@ -28,7 +28,10 @@ int play_record_world(struct play *play, struct error *err)
 
     if (!inputs)
         return error_wrap(err, "cannot record the world");
-    trajectory_add(&play->episode->trajectory, EVENT_WORLD, ROLE_ENGINE,
-                   json_pack("{s:O, s:O}", "changes", json_object_get(diff, "changes"), "inputs", inputs));
+
+    json_t *record = json_pack("{s:O, s:O}", "changes", json_object_get(diff, "changes"), "inputs", inputs);
+
+    world_add_timeline(play->world, record);
+    trajectory_add(&play->episode->trajectory, EVENT_WORLD, ROLE_ENGINE, record);
     return 0;
 }

@@ -24,6 +24,11 @@ json_t *log_get(struct world *world, json_t *parameters, struct error *err)
     return json_pack("{s:o, s:I}", "entries", list, "start", (json_int_t)world->start_number);
 }
 
+bool entry_is_input(const struct entry *entry)
+{
+    return entry->kind != ENTRY_EVENT && !(entry->source && strcmp(entry->source, SOURCE_TRIGGER) == 0);
+}
+
 static json_t *input_of(const struct entry *entry)
 {
     const char *text = entry->arguments ? entry->arguments : "{}";
@@ -52,7 +57,7 @@ json_t *log_inputs(struct world *world, json_t *parameters, struct error *err)
     for (size_t i = 0; i < count; i++) {
         const struct entry *entry = entries[i];
 
-        if (entry->kind != ENTRY_EVENT && !(entry->source && strcmp(entry->source, SOURCE_TRIGGER) == 0))
+        if (entry_is_input(entry))
             json_array_append_new(inputs, input_of(entry));
         if ((i + 1) % ENTRIES_PER_SLICE == 0)
             fiber_yield();

@@ -77,6 +77,8 @@ struct world *world_new(struct shape *shape, uint64_t seed, struct error *err);
 struct world *world_allocate(struct shape *shape, uint64_t seed);
 /* Makes the present what differences are from. */
 void world_mark_start(struct world *world);
+/* Whether a replay has to repeat it, as it does not follow from the entries before it. */
+bool entry_is_input(const struct entry *entry);
 
 /* Names the instances' tools. A clash is ERROR_INPUT. */
 int shape_list_tools(struct shape *shape, struct error *err);

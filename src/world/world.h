@@ -74,6 +74,9 @@ json_t *world_control(struct world *world, const char *operation, json_t *parame
 /* How many rows calls have changed so far. */
 uint64_t world_change_count(const struct world *world);
 
+/* Gives an object the members `clock`, `firings` and `more_firings`, which docs/outcomes.md describes. */
+void world_add_timeline(const struct world *world, json_t *record);
+
 /* Appends a checkpoint: all that world_fork() copies, as bytes that another process can read. */
 int world_save(struct world *world, struct buffer *bytes, struct error *err);
 /* `model` is any world of the same plan. A checkpoint of another version of it is ERROR_INPUT. */

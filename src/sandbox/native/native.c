@@ -1,4 +1,5 @@
 /* The native provider: namespaces, an overlay and cgroups on this machine's own kernel. */
+#include "image/lower.h"
 #include "sandbox/native/native.h"
 
 #include <string.h>
@@ -249,6 +250,14 @@ static int walk_changes(struct sandbox *base, struct change_sink sink, struct er
     return upper < 0 ? -1 : changes_walk(upper, box->berth->root.path, box->native->identity, sink, err);
 }
 
+static int view_layers(struct sandbox *base, struct layer_view *view, struct error *err)
+{
+    const struct native_sandbox *box = (struct native_sandbox *)base;
+
+    *view = (struct layer_view){native_open_part(base, UPPER_FOLDER, err), &box->berth->root.layers, box->native->identity};
+    return view->top < 0 ? -1 : 0;
+}
+
 static int check_dumping(struct provider *provider, const char **program, struct error *err)
 {
     const char *path = criu_probe(&((struct native *)provider)->criu, err);
@@ -292,4 +301,5 @@ const struct provider_type native_provider = {
     .find_traces = native_find_traces,
     .open_verdicts = native_open_verdicts,
     .walk_changes = walk_changes,
+    .view_layers = view_layers,
 };

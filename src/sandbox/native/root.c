@@ -117,6 +117,7 @@ int root_mount(struct root *root, const struct root_plan *plan, struct error *er
     if (mount("overlay", plan->path, "overlay", MS_NODEV, options.data) < 0)
         return error_errno(err, "cannot mount an overlay at %s", plan->path);
     root->path = copy_string(plan->path);
+    string_list_extend(&root->layers, plan->layers);
 
     AUTO_FD int top = open(root->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
@@ -133,6 +134,7 @@ void root_unmount(struct root *root)
     for (size_t i = 0; i < root->folder_count; i++)
         free(root->folders[i].path);
     free(root->folders);
+    string_list_free(&root->layers);
     free(root->path);
     *root = (struct root){0};
 }

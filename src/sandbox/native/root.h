@@ -23,6 +23,7 @@ struct usual_folder {
 /* A zeroed struct is not mounted. */
 struct root {
     char *path;
+    struct string_list layers; /* Lowest first. */
     struct usual_folder *folders;
     size_t folder_count;
 };
