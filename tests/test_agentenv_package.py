@@ -25,6 +25,7 @@ def package():
         options = [
             "--quiet",
             "--no-deps",
+            "--no-compile",
             "--ignore-requires-python",
             "--only-binary=:all:",
             "--target",

@@ -12,6 +12,7 @@ import zlib
 import pytest
 from support.debian import fetched
 from support.model_server import Call, ModelServer, Reply
+from support.pins import install_pins
 from support.program import BINARY, PROJECT, Rollcage
 from support.tasks import check, instruction, write_files, write_task
 
@@ -38,9 +39,7 @@ TWO_MESSAGES = """step = [
 
 def install(folder):
     """For this interpreter, which is the one of sandboxes on `host` and has the SDK's own dependencies."""
-    options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", "--ignore-requires-python"]
-    options += ["--target", folder, "--requirement", SCRIPTS / "requirements.txt"]
-    subprocess.run([sys.executable, "-m", "pip", "install", *options], check=True)
+    install_pins(sys.executable, SCRIPTS / "requirements.txt", "--target", folder)
     variables = " ".join(f"{name}={value}" for name, value in STAY_HOME.items())
     dockerfile = f"FROM host\nCOPY . /opt/site\nENV PYTHONPATH=/opt/site:/opt/gyms {variables}\n"
     write_files(folder, {"reasoning_gym.py": NO_REASONING_GYM, "Dockerfile": dockerfile})

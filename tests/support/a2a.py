@@ -6,22 +6,16 @@ import shutil
 import subprocess
 import sys
 
-from support.debian import fetched
 from support.mcp_peers import clean_environment, python_packages
 from support.model_server import KEY
+from support.pins import packages_of
 from support.program import PROJECT
 
 AGENTS = PROJECT / "tests/agents"
 
 
 def packages(name):
-    pins = (AGENTS / name / "requirements.txt").read_text().split()
-
-    def install(folder):
-        options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", "--target", folder]
-        subprocess.run([sys.executable, "-m", "pip", "install", *options, *pins], check=True)
-
-    return fetched("a2a", (pins, sys.version_info[:2]), install)
+    return packages_of("a2a", AGENTS / name / "requirements.txt")
 
 
 def sdk_packages():

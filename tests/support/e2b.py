@@ -2,23 +2,17 @@
 
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 from support.debian import fetched
+from support.pins import packages_of
 
 CHECKS = Path(__file__).resolve().parents[1] / "e2b"
 
 
 def python_sdk(age):
     """A folder for PYTHONPATH. `age` is "newest" or "older"."""
-    pins = CHECKS / f"python-{age}.txt"
-
-    def install(folder):
-        options = ["--quiet", "--no-deps", "--only-binary=:all:", "--target", folder, "--requirement", pins]
-        subprocess.run([sys.executable, "-m", "pip", "install", *options], check=True)
-
-    return fetched("e2b-python", (pins.read_text(), sys.version_info[:2]), install)
+    return packages_of("e2b-python", CHECKS / f"python-{age}.txt")
 
 
 def javascript_sdk(age):

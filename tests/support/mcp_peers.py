@@ -2,23 +2,17 @@
 
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 from support.debian import fetched
+from support.pins import packages_of
 
 CHECKS = Path(__file__).resolve().parents[1] / "mcp_peers"
 
 
 def python_packages(major):
     """A folder for PYTHONPATH, with mcp 1.x or 2.x. That for 1.x also has agentenv_protocol."""
-    pins = CHECKS / f"python-{major}.txt"
-
-    def install(folder):
-        options = ["--quiet", "--no-deps", "--only-binary=:all:", "--target", folder, "--requirement", pins]
-        subprocess.run([sys.executable, "-m", "pip", "install", *options], check=True)
-
-    return fetched("mcp-python", (pins.read_text(), sys.version_info[:2]), install)
+    return packages_of("mcp-python", CHECKS / f"python-{major}.txt")
 
 
 def node_modules(pins=CHECKS):

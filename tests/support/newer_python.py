@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from support.debian import fetched
+from support.pins import install_pins
 
 CONDA_PYTHON = "python=3.12.15"
 
@@ -23,7 +24,7 @@ def interpreter():
     assert shutil.which("micromamba"), "this test needs Python 3.12 or later, or micromamba to install it"
 
     def install(folder):
-        options = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
+        options = ["--quiet", "--yes", "--no-pyc", "--override-channels", "--channel", "conda-forge"]
         subprocess.run(
             ["micromamba", "create", *options, "--prefix", folder / "env", CONDA_PYTHON], check=True
         )
@@ -31,16 +32,11 @@ def interpreter():
     return fetched("python", CONDA_PYTHON, install) / "env/bin/python3"
 
 
-def install_pins(python, pins):
-    options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", "--root-user-action=ignore"]
-    subprocess.run([python, "-m", "pip", "install", *options, "--requirement", pins], check=True)
-
-
 def python_with(pins):
     """The interpreter of a virtual environment that has exactly the packages of a requirements file."""
 
     def install(folder):
-        subprocess.run([interpreter(), "-m", "venv", folder], check=True)
+        subprocess.run([interpreter(), "-m", "venv", "--without-pip", folder], check=True)
         install_pins(folder / "bin/python", pins)
 
     return fetched(pins.parent.name, (pins.read_text(), str(interpreter())), install) / "bin/python"

@@ -9,7 +9,8 @@ import subprocess
 from pathlib import Path
 
 from support.debian import fetched
-from support.newer_python import CONDA_PYTHON, install_pins
+from support.newer_python import CONDA_PYTHON
+from support.pins import install_pins
 
 CONDA_PACKAGES = (CONDA_PYTHON, "pytorch=2.13.0=cpu_generic*", "numpy=2.5.4", "libopenblas=0.3.34")
 SHARED_PINS = Path(__file__).with_name("torch-requirements.txt")

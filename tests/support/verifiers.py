@@ -13,6 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from support.debian import fetched
 from support.host import descendants, read_proc, stat_fields
+from support.pins import install_pins
 from support.program import PROJECT
 
 FOLDER = PROJECT / "tests/verifiers"
@@ -61,8 +62,7 @@ def host_python():
 
     def install(folder):
         subprocess.run([PYTHON, "-m", "venv", "--without-pip", folder], check=True)
-        source = ["--no-index", "--find-links", wheels(PINS), "--no-deps", "--no-compile"]
-        pip("install", *source, "-r", PINS, "-r", BUILD_PINS, python=folder / "bin/python")
+        install_pins(folder / "bin/python", PINS, "--requirement", BUILD_PINS)
 
     return fetched("verifiers", (PINS.read_text(), BUILD_PINS.read_text()), install) / "bin/python"
 
