@@ -40,6 +40,12 @@ file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/*.c src/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "/src/(guest/[a-z_]+|sandbox/native/(launcher|seccomp)/[a-z_]+|(cli|image/sudo|world/command/program)/main)\\.c$")
 list(FILTER engine_sources EXCLUDE REGEX "/src/world/zones/pack\\.c$")
 add_library(engine STATIC ${engine_sources})
+# Reading these took a quarter of the build. With them precompiled, a launcher such as ccache would cache nothing.
+if(NOT CMAKE_C_COMPILER_LAUNCHER)
+  foreach(header dirent errno jansson sqlite3 stdlib string unistd uv)
+    target_precompile_headers(engine PRIVATE "$<$<COMPILE_LANGUAGE:C>:<${header}.h$<ANGLE-R>>")
+  endforeach()
+endif()
 embed_folder(engine bundles bundle_files)
 embed_folder(engine apps app_files)
 embed_folder(engine python/rollcage/_program python_files)
@@ -71,11 +77,14 @@ target_link_libraries(rollcage PRIVATE -Wl,--whole-archive engine -Wl,--no-whole
 set(heavy_libraries ${LIBRARIES_LINK_LIBRARIES})
 list(FILTER heavy_libraries INCLUDE REGEX "/lib(archive|curl)[^/]*$")
 load_lazily(rollcage engine ${heavy_libraries})
-if(NOT ROLLCAGE_SANITIZE)
-  # Loading these is slow too, for the little that is used: SHA-256, base 64, and what the TOML parser needs.
-  # They stay out of sight of libcurl, whose TLS is the system's.
-  target_link_options(rollcage PRIVATE -Wl,--undefined=SHA256_Init,--undefined=EVP_EncodeBlock,-l:libcrypto.a)
-  target_link_options(rollcage PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
+# Loading these is slow too, for the little that is used: SHA-256, base 64, and what the TOML parser needs.
+target_link_options(rollcage PRIVATE -Wl,--undefined=SHA256_Init,--undefined=EVP_EncodeBlock,-l:libcrypto.a)
+target_link_options(rollcage PRIVATE -static-libstdc++ -static-libgcc)
+# They stay out of sight of libcurl, whose TLS is the system's. The sanitizer's own malloc() must stay in sight.
+if(ROLLCAGE_SANITIZE)
+  target_link_options(rollcage PRIVATE -Wl,--exclude-libs,libcrypto.a:libstdc++.a -no-pie)
+else()
+  target_link_options(rollcage PRIVATE -Wl,--exclude-libs,ALL)
 endif()
 include(cmake/install.cmake)
 
