@@ -13,6 +13,7 @@ SCREEN_PACKAGES=(chromium fonts-dejavu-core libxtst6 python3-tk xvfb)
 BENCH_PACKAGES=(bubblewrap busybox-static docker-registry iproute2 pigz time)
 
 VENV=build/venv
+WEB_TOOLS=build/web
 
 as_root() {
     if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
@@ -63,6 +64,16 @@ need_screen_apps() {
     (cd apps/browser && PATH=/usr/local/bin:/usr/bin sh check.sh >/dev/null) && return 0
     pinned=$(node -p 'require("./apps/browser/package.json").dependencies["@playwright/mcp"]')
     as_root npm install --global --prefix /usr/local --silent --ignore-scripts "@playwright/mcp@$pinned" >&2
+}
+
+# The explorer's formatter, linter and type checker. Building the program needs none of them.
+need_web_tools() {
+    cmp -s web/package-lock.json "$WEB_TOOLS/installed.json" && return 0
+    need_node
+    mkdir -p "$WEB_TOOLS"
+    cp web/package.json web/package-lock.json "$WEB_TOOLS"
+    npm ci --prefix "$WEB_TOOLS" --silent --ignore-scripts --no-audit --no-fund --no-update-notifier >&2
+    cp web/package-lock.json "$WEB_TOOLS/installed.json"
 }
 
 # The system's Python, because tests also run as a user who cannot read this one's home.

@@ -78,7 +78,9 @@ def test_the_list_of_files_is_bounded_and_keeps_the_shallowest(rollcage, tmp_pat
     folder = write_graph(tmp_path / "t", BOX, step("agent", instruction="Go."))
     many = "cd /tmp; mkdir -p a/b; touch top a/b/{1..600}"
     deep = "n=$(printf %0250d); for _ in {1..20}; do mkdir $n; cd $n; done; touch unseen"
-    files = steps(rollcage, rollcage.run_one(folder, "--agent", rollcage.script(many, deep)))["agent"]["files"]
+    files = steps(rollcage, rollcage.run_one(folder, "--agent", rollcage.script(many, deep)))["agent"][
+        "files"
+    ]
     assert (len(files["changed"]), files["more"], files["partial"]) == (500, 101, True)
     assert files["changed"][-1] == {"path": "/tmp/top", "change": "added", "size": 0}
 

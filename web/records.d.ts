@@ -160,6 +160,7 @@ interface RowChange {
 interface FileChanges {
   changed: { path: string; change: string; size?: number }[];
   more: number;
+  partial?: boolean;
 }
 
 interface WorldInput {
@@ -195,6 +196,7 @@ interface EventData {
   inputs?: { time: string; inputs: WorldInput[] };
   clock?: { start: string; end: string };
   firings?: { time: string; trigger: string }[];
+  more_firings?: number;
 }
 
 interface EpisodeEvent {
@@ -220,6 +222,7 @@ interface StoredEpisode {
 }
 
 interface LiveEpisode {
+  run: string;
   episode: Flight;
   events: EpisodeEvent[];
 }
@@ -262,7 +265,7 @@ interface Audit {
   audit: string;
   created: string;
   targets: string[];
-  folder: string;
+  folder: string | null;
   seconds: number;
   complete: boolean;
   tasks: number;

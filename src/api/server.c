@@ -279,9 +279,14 @@ struct api_server *api_server_open(const struct api_options *options, struct ser
 
     server->options = options;
     server->replays = replays_new();
-    server->api = (struct api){service, settings, .token = options->token, .metrics = metrics_new(),
-                               .runs = options->runs, .explorer = explorer_new(settings->home),
-                               .worlds = options->worlds, .ticket = options->ticket};
+    server->api = (struct api){service,
+                               settings,
+                               .token = options->token,
+                               .metrics = metrics_new(),
+                               .runs = options->runs,
+                               .explorer = explorer_new(settings->home),
+                               .worlds = options->worlds,
+                               .ticket = options->ticket};
     server->http = http_server_open(&http, err);
     if (server->http && !service)
         return server;

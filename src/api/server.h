@@ -11,8 +11,8 @@ struct api_options {
     const char *token;
     struct served_runs *runs; /* Or NULL. */
     struct offered_worlds *worlds;
-    char *ticket; /* As in `struct api`. */
-    bool logs_requests;       /* Otherwise only those that fail by the server's fault. */
+    char *ticket;       /* As in `struct api`. */
+    bool logs_requests; /* Otherwise only those that fail by the server's fault. */
 };
 
 /* Borrows its arguments. With no `service` it serves the explorer alone. */

@@ -7,55 +7,18 @@
 #include "cli/command.h"
 #include "episode/trajectory_json.h"
 #include "episode/view.h"
-#include "rollout/claim.h"
-#include "rollout/journal.h"
 #include "rollout/live/live.h"
 
 #define NAME_LIMIT 200
 #define MOST_LISTED 20
-
-struct place {
-    char run[ID_SIZE];
-    char episode[ID_SIZE];
-};
 
 static size_t count_at(const json_t *object, const char *key)
 {
     return (size_t)json_integer_value(json_object_get(object, key));
 }
 
-/* Returns 1, 0 or -1. An episode's id does not tell its run, so each run that is held is asked. */
-static int find_episode(struct catalog *catalog, const char *home, const char *prefix, struct place *place,
-                        struct error *err)
-{
-    AUTO_STRINGS struct string_list runs = {0};
-    int found = 0;
-
-    if (journal_list_runs(catalog, INT64_MAX, &runs, err) < 0)
-        return -1;
-    for (size_t i = 0; i < runs.count && !(found && strcmp(place->episode, prefix) == 0); i++) {
-        AUTO_JSON json_t *ids = claim_is_held(home, runs.items[i])
-                                    ? live_complete_id(home, runs.items[i], prefix, err)
-                                    : json_null();
-
-        if (!ids)
-            log_warning("%s", err->message);
-        for (size_t j = 0; j < json_array_size(ids); j++) {
-            const char *id = json_string_value(json_array_get(ids, j));
-
-            if (found++ > 0)
-                return error_set(err, ERROR_INPUT,
-                                 "more than one id starts with \"%s\", such as %s and %s; give more of it",
-                                 prefix, place->episode, id);
-            snprintf(place->run, ID_SIZE, "%s", runs.items[i]);
-            snprintf(place->episode, ID_SIZE, "%s", id);
-        }
-    }
-    return found;
-}
-
 /* As live_read_episode(), with all the events that it had when it was first asked. */
-static json_t *read_whole(const char *home, const struct place *place, struct error *err)
+static json_t *read_whole(const char *home, const struct live_place *place, struct error *err)
 {
     AUTO_JSON json_t *whole = live_read_episode(home, place->run, place->episode, 0, err);
     json_t *events = json_object_get(whole, "events");
@@ -85,7 +48,7 @@ static void write_steps(struct buffer *page, const json_t *episode)
     buffer_append_string(page, "\n");
 }
 
-static int write_episode(struct buffer *page, const struct place *place, const json_t *whole,
+static int write_episode(struct buffer *page, const struct live_place *place, const json_t *whole,
                          struct error *err)
 {
     const json_t *episode = json_object_get(whole, "episode");
@@ -114,8 +77,11 @@ static int write_episode(struct buffer *page, const struct place *place, const j
 int show_live_episode(struct catalog *catalog, const char *home, const char *prefix, const char *format,
                       struct error *err)
 {
-    struct place place;
-    int found = find_episode(catalog, home, prefix, &place, err);
+    AUTO_STRINGS struct string_list runs = {0};
+    struct live_place place;
+    int found = live_list_runs(catalog, home, &runs, err) < 0
+                    ? -1
+                    : live_find_episode(home, &runs, prefix, &place, err);
 
     if (found <= 0)
         return found;

@@ -128,7 +128,8 @@ static int run_view(struct invocation *call, struct error *err)
     if (options->listen && starts_with(options->listen, "unix:"))
         return error_set(err, ERROR_INPUT, "a browser cannot reach a Unix socket; give --listen HOST:PORT");
 
-    /* The browser must not start within the namespaces that worlds' sandboxes need. No thread has started yet. */
+    /* The browser must not start within the namespaces that worlds' sandboxes need. No thread has started
+     * yet. */
     struct viewing viewing = {.opener = options->no_browser ? -1 : start_opener(), .err = err};
 
     identity_enter(&call->identity);
@@ -150,7 +151,9 @@ static const struct parameter view_flags[] = {
      .offset = offsetof(struct view_options, listen),
      .placeholder = "HOST:PORT",
      .help = "By default " USUAL_ADDRESS ", or a free port if that one is taken."},
-    {.name = "no-browser", .offset = offsetof(struct view_options, no_browser), .help = "Only print the link."},
+    {.name = "no-browser",
+     .offset = offsetof(struct view_options, no_browser),
+     .help = "Only print the link."},
     {0},
 };
 
@@ -159,8 +162,9 @@ const struct command view_command = {
     .arguments = "[WORLD...]",
     .most_arguments = ANY_NUMBER,
     .summary = "Watch, read and compare episodes in a browser.",
-    .details = "It prints the explorer's link, which holds the token, and opens it with $BROWSER or xdg-open.\n"
-               "Each WORLD, or each world of a bundle, is offered beside the built-in and the stored ones.",
+    .details =
+        "It prints the explorer's link, which holds the token, and opens it with $BROWSER or xdg-open.\n"
+        "Each WORLD, or each world of a bundle, is offered beside the built-in and the stored ones.",
     .flags = view_flags,
     .options_size = sizeof(struct view_options),
     .needs = NEEDS_SETTINGS,

@@ -37,18 +37,20 @@ static int add_row(struct catalog *catalog, int64_t number, const struct episode
     if (!flags)
         return -1;
     if (outcome->attempt > 0 &&
-        catalog_change(catalog, err,
-                       "UPDATE digests SET is_latest = 0 WHERE is_latest AND attempt < ? AND"
-                       " (run, task, repeat, agent) = (SELECT run, task, repeat, agent FROM episodes WHERE number = ?)",
-                       "ii", (int64_t)outcome->attempt, number) < 0)
+        catalog_change(
+            catalog, err,
+            "UPDATE digests SET is_latest = 0 WHERE is_latest AND attempt < ? AND"
+            " (run, task, repeat, agent) = (SELECT run, task, repeat, agent FROM episodes WHERE number = ?)",
+            "ii", (int64_t)outcome->attempt, number) < 0)
         return -1;
     /* SQLite stores NAN as NULL. */
-    return catalog_change(catalog, err,
-                          "INSERT INTO digests SELECT run, task, repeat, agent, attempt, number, " IS_LATEST_ATTEMPT
-                          ", status, reward, stop, fault, ?, ?, ?, ?, ?, substr(task_version, 1, 12)"
-                          " FROM episodes WHERE number = ?",
-                          "iiddsi", flag_bits(flags), outcome->started, outcome->seconds,
-                          json_member_number(outcome->policy, "oldest_version", NAN), outcome->group, number);
+    return catalog_change(
+        catalog, err,
+        "INSERT INTO digests SELECT run, task, repeat, agent, attempt, number, " IS_LATEST_ATTEMPT
+        ", status, reward, stop, fault, ?, ?, ?, ?, ?, substr(task_version, 1, 12)"
+        " FROM episodes WHERE number = ?",
+        "iiddsi", flag_bits(flags), outcome->started, outcome->seconds,
+        json_member_number(outcome->policy, "oldest_version", NAN), outcome->group, number);
 }
 
 static int add_origin(struct catalog *catalog, int64_t number, const struct outcome *outcome,
@@ -75,7 +77,8 @@ static int add_phases(struct catalog *catalog, const struct episode *episode, st
         if (catalog_change(catalog, err,
                            "INSERT INTO phases SELECT number, ?, ? FROM runs WHERE id = ?"
                            " ON CONFLICT DO UPDATE SET seconds = seconds + excluded.seconds",
-                           "sds", type, json_member_number(event->data, "seconds", 0), episode->outcome.run) < 0)
+                           "sds", type, json_member_number(event->data, "seconds", 0),
+                           episode->outcome.run) < 0)
             return -1;
     }
     return 0;
@@ -88,8 +91,8 @@ int digest_add(struct catalog *catalog, int64_t number, struct error *err)
 
     if (found <= 0)
         return found;
-    if (add_row(catalog, number, &episode, err) < 0 || add_origin(catalog, number, &episode.outcome, err) < 0 ||
-        add_phases(catalog, &episode, err) < 0)
+    if (add_row(catalog, number, &episode, err) < 0 ||
+        add_origin(catalog, number, &episode.outcome, err) < 0 || add_phases(catalog, &episode, err) < 0)
         return -1;
     return words_add(catalog, number, &episode, err);
 }

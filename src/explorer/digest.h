@@ -3,5 +3,6 @@
 
 #include "store/catalog.h"
 
-/* Adds the episode with this number in the journal, if there is one, within the caller's transaction. Blocks. */
+/* Adds the episode with this number in the journal, if there is one, within the caller's transaction. Blocks.
+ */
 int digest_add(struct catalog *catalog, int64_t number, struct error *err);

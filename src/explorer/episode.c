@@ -31,8 +31,8 @@ json_t *ask_episode(const struct records *records, const void *prefix, struct er
         json_object_del(episode.trajectory.events[i].data, "raw_base64");
         json_array_append_new(events, event_to_json(&episode.trajectory, i));
     }
-    return json_pack("{s:o, s:o, s:o}", "outcome", outcome_to_json(&episode.outcome), "flags", flags, "events",
-                     events);
+    return json_pack("{s:o, s:o, s:o}", "outcome", outcome_to_json(&episode.outcome), "flags", flags,
+                     "events", events);
 }
 
 /* Adds the episode in the first column of each row, up to `most`. Returns how many rows there were. */
@@ -44,7 +44,8 @@ static int64_t add_rows(json_t *rows, size_t most, struct catalog *catalog, sqli
     int found = 0;
 
     for (; (found = catalog_step(catalog, query, err)) > 0; count++) {
-        if (json_array_size(rows) < most && row_add_episode(rows, catalog, sqlite3_column_int64(query, 0), err) < 0)
+        if (json_array_size(rows) < most &&
+            row_add_episode(rows, catalog, sqlite3_column_int64(query, 0), err) < 0)
             return -1;
     }
     return found < 0 ? -1 : count;
@@ -53,15 +54,17 @@ static int64_t add_rows(json_t *rows, size_t most, struct catalog *catalog, sqli
 /* The nearest repeats come first, so that a large group shows this episode's own part of it. */
 static int64_t add_group(json_t *rows, struct catalog *catalog, int64_t number, struct error *err)
 {
-    return add_rows(rows, MOST_IN_GROUP, catalog,
-                    catalog_query(catalog, err,
-                                  "SELECT other.number FROM episodes JOIN digests AS own"
-                                  " USING (run, task, repeat, agent, attempt) CROSS JOIN digests AS other"
-                                  " WHERE episodes.number = ? AND other.run = own.run AND other.task = own.task"
-                                  " AND other.group_key IS own.group_key AND (other.is_latest OR other.number = own.number)"
-                                  " ORDER BY abs(other.repeat - own.repeat)",
-                                  "i", number),
-                    err);
+    return add_rows(
+        rows, MOST_IN_GROUP, catalog,
+        catalog_query(
+            catalog, err,
+            "SELECT other.number FROM episodes JOIN digests AS own"
+            " USING (run, task, repeat, agent, attempt) CROSS JOIN digests AS other"
+            " WHERE episodes.number = ? AND other.run = own.run AND other.task = own.task"
+            " AND other.group_key IS own.group_key AND (other.is_latest OR other.number = own.number)"
+            " ORDER BY abs(other.repeat - own.repeat)",
+            "i", number),
+        err);
 }
 
 /* An origin may not be stored, as when a fork ends before the episode that it came from. */
@@ -93,13 +96,15 @@ static int64_t add_family(json_t *rows, struct catalog *catalog, char id[ID_SIZE
     if (climb(catalog, id, err) < 0)
         return -1;
 
-    int64_t met = add_rows(rows, 1, catalog,
-                           catalog_query(catalog, err, "SELECT number FROM episodes WHERE id = ?", "s", id), err);
+    int64_t met =
+        add_rows(rows, 1, catalog,
+                 catalog_query(catalog, err, "SELECT number FROM episodes WHERE id = ?", "s", id), err);
 
     if (met == 0)
         met = add_children(rows, catalog, id, err);
     for (size_t i = 0; met >= 0 && i < json_array_size(rows); i++) {
-        int64_t more = add_children(rows, catalog, json_member_string(json_array_get(rows, i), "episode"), err);
+        int64_t more =
+            add_children(rows, catalog, json_member_string(json_array_get(rows, i), "episode"), err);
 
         met = more < 0 ? -1 : met + more;
     }
@@ -121,6 +126,6 @@ json_t *ask_relatives(const struct records *records, const void *prefix, struct 
 
     if (family_size < 0)
         return NULL;
-    return json_pack("{s:O, s:I, s:O, s:I}", "group", group, "group_size", (json_int_t)group_size, "family", family,
-                     "family_size", (json_int_t)family_size);
+    return json_pack("{s:O, s:I, s:O, s:I}", "group", group, "group_size", (json_int_t)group_size, "family",
+                     family, "family_size", (json_int_t)family_size);
 }

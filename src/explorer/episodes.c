@@ -1,4 +1,5 @@
-/* Lists of episodes. Any filter is one pass over the digests and one sort, which gives a page and a place alike. */
+/* Lists of episodes. Any filter is one pass over the digests and one sort, which gives a page and a place
+ * alike. */
 #include <string.h>
 
 #include "audit/conduct.h"
@@ -7,7 +8,8 @@
 #include "explorer/rows.h"
 #include "explorer/words.h"
 
-/* Each point is an episode: its key in the order, and its number negated, so that of equals the newest is first. */
+/* Each point is an episode: its key in the order, and its number negated, so that of equals the newest is
+ * first. */
 static int64_t number_at(const struct points *matches, size_t index)
 {
     return (int64_t)-matches->items[index].value;
@@ -46,12 +48,13 @@ static int find_matches(struct points *matches, struct catalog *catalog, const s
         " AND (?5 IS NULL OR instr(lower(task), lower(?5))) AND (?6 IS NULL OR group_key = ?6)"
         " AND (?7 IS NULL OR status = ?7) AND (?8 IS NULL OR stop = ?8)"
         " AND (?9 IS NULL OR fault = ?9 OR (?9 = 'any' AND fault NOT NULL)) AND (?10 = 0 OR flags & ?10)"
-        " AND (?11 IS NULL OR agent = ?11) AND (?12 IS NULL OR policy = ?12) AND (?13 IS NULL OR reward >= ?13)"
+        " AND (?11 IS NULL OR agent = ?11) AND (?12 IS NULL OR policy = ?12) AND (?13 IS NULL OR reward >= "
+        "?13)"
         " AND (?14 IS NULL OR reward <= ?14) AND (NOT ?15 OR is_latest)",
         "siissssssiddddi", filter->order ? filter->order : "newest", run.number,
-        filter->run ? run.number : INT64_MAX, whole_task, whole_task ? NULL : task, filter->group, filter->status,
-        filter->stop, filter->fault, wanted_flags(filter->flag), filter->agent, filter->policy,
-        filter->least_reward, filter->most_reward, (int64_t)filter->latest_only);
+        filter->run ? run.number : INT64_MAX, whole_task, whole_task ? NULL : task, filter->group,
+        filter->status, filter->stop, filter->fault, wanted_flags(filter->flag), filter->agent,
+        filter->policy, filter->least_reward, filter->most_reward, (int64_t)filter->latest_only);
     int found = 0;
 
     while ((found = catalog_step(catalog, query, err)) > 0) {
@@ -103,6 +106,6 @@ json_t *ask_place(const struct records *records, const void *argument, struct er
         (at + 1 < matches.count && row_add_episode(after, catalog, number_at(&matches, at + 1), err) < 0))
         return NULL;
     return json_pack("{s:I, s:o?, s:O?, s:O?}", "total", (json_int_t)matches.count, "position",
-                     is_listed ? json_integer((json_int_t)at) : NULL, "previous", json_array_get(before, 0), "next",
-                     json_array_get(after, 0));
+                     is_listed ? json_integer((json_int_t)at) : NULL, "previous", json_array_get(before, 0),
+                     "next", json_array_get(after, 0));
 }

@@ -23,6 +23,7 @@ struct explorer *explorer_new(const char *home);
 /* No question may be under way. Accepts NULL. */
 void explorer_free(struct explorer *explorer);
 
-/* The answer also has `pending`: how many stored episodes were not yet in the index, and so are missing from it. */
+/* The answer also has `pending`: how many stored episodes were not yet in the index, and so are missing from
+ * it. */
 json_t *explorer_ask(struct explorer *explorer, explorer_question *question, const void *argument,
                      struct error *err);

@@ -5,18 +5,19 @@
 
 #include "explorer/digest.h"
 
-/* A new number goes with any change to the tables, or to what a digest makes of an episode, such as its flags. */
+/* A new number goes with any change to the tables, or to what a digest makes of an episode, such as its
+ * flags. */
 #define INDEX_FILE "explorer-1.db"
 #define BATCH_EPISODES 512
 /* Where the catalog has no WAL, a batch holds up the journal's writers. */
 #define BATCH_BYTES (4 * MIB)
 
-#define ADD_TO_TOTALS(sign, row)                                                              \
-    "UPDATE totals SET attempted = attempted " sign " 1,"                                     \
-    " scored = scored " sign " (" row ".status = 'scored'),"                                  \
-    " errors = errors " sign " (" row ".status = 'error'),"                                   \
-    " cancelled = cancelled " sign " (" row ".status = 'cancelled'),"                         \
-    " rewards = rewards " sign " ifnull(" row ".reward, 0)"                                   \
+#define ADD_TO_TOTALS(sign, row)                                      \
+    "UPDATE totals SET attempted = attempted " sign " 1,"             \
+    " scored = scored " sign " (" row ".status = 'scored'),"          \
+    " errors = errors " sign " (" row ".status = 'error'),"           \
+    " cancelled = cancelled " sign " (" row ".status = 'cancelled')," \
+    " rewards = rewards " sign " ifnull(" row ".reward, 0)"           \
     " WHERE run = " row ".run AND agent = " row ".agent"
 
 /* clang-format off */
@@ -88,9 +89,8 @@ static int attach(struct catalog *catalog, const char *path, struct error *err)
                         err) < 0 ||
         catalog_execute(catalog, "PRAGMA explorer.cache_size = -32768", err) < 0 ||
         catalog_execute(catalog, schema, err) < 0 ||
-        read_number(catalog,
-                    "SELECT id IS NOT (SELECT id FROM episodes WHERE number = seen) FROM progress", &is_stale,
-                    err) < 0)
+        read_number(catalog, "SELECT id IS NOT (SELECT id FROM episodes WHERE number = seen) FROM progress",
+                    &is_stale, err) < 0)
         return -1;
     if (!is_stale)
         return 0;

@@ -64,9 +64,10 @@ json_t *points_histogram(const struct points *points)
         bin->count++;
     }
     for (int i = 0; i < BINS; i++) {
-        json_array_append_new(list, json_pack("{s:f, s:f, s:I, s:f, s:f}", "from", fma(width, i, from), "to",
-                                              i == BINS - 1 ? to : fma(width, i + 1, from), "count",
-                                              bins[i].count, "lowest", bins[i].lowest, "highest", bins[i].highest));
+        json_array_append_new(list,
+                              json_pack("{s:f, s:f, s:I, s:f, s:f}", "from", fma(width, i, from), "to",
+                                        i == BINS - 1 ? to : fma(width, i + 1, from), "count", bins[i].count,
+                                        "lowest", bins[i].lowest, "highest", bins[i].highest));
     }
     return list;
 }

@@ -21,7 +21,8 @@ void points_free(struct points *points);
 
 /* Of the keys, in ten bins from 0 to 1, or wider if need be: [{from, to, count, lowest, highest}]. */
 json_t *points_histogram(const struct points *points);
-/* Of sorted points, the mean value at each key: [{first, last, count, mean}]. Neighbours merge to keep within `most`. */
+/* Of sorted points, the mean value at each key: [{first, last, count, mean}]. Neighbours merge to keep within
+ * `most`. */
 json_t *points_means(const struct points *points, size_t most);
 /* Of sorted spans from key to value, the length that they cover together. */
 double points_covered(const struct points *points);

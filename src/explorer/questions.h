@@ -44,14 +44,18 @@ struct audit_page {
 
 /* A struct page. {total, runs}, newest first. */
 explorer_question ask_runs;
+/* No argument. {runs}: the ids of those that are being played. */
+explorer_question ask_live_runs;
 /* An id. The run as in that list, with its figures. */
 explorer_question ask_run;
-/* A struct pair_of_runs. As `rollcage compare --json`, with `total` and a page of tasks, most changed first. */
+/* A struct pair_of_runs. As `rollcage compare --json`, with `total` and a page of tasks, most changed first.
+ */
 explorer_question ask_comparison;
 
 /* A struct episode_filter. {total, episodes}. */
 explorer_question ask_episodes;
-/* The same. {total, position, previous, next} of its `episode` in that list, with nulls for what there is not. */
+/* The same. {total, position, previous, next} of its `episode` in that list, with nulls for what there is
+ * not. */
 explorer_question ask_place;
 
 /* An id. {outcome, flags, events}, with no tokens or raw bytes. */

@@ -31,7 +31,8 @@ int row_find_episode(struct catalog *catalog, const char *prefix, int64_t *numbe
         return -1;
     }
 
-    AUTO_QUERY sqlite3_stmt *query = catalog_query(catalog, err, "SELECT number FROM episodes WHERE id = ?", "s", id);
+    AUTO_QUERY sqlite3_stmt *query =
+        catalog_query(catalog, err, "SELECT number FROM episodes WHERE id = ?", "s", id);
     int found = catalog_step(catalog, query, err);
 
     if (found == 0) {
@@ -48,11 +49,11 @@ static int add_agent(json_t *agents, struct catalog *catalog, const struct run_r
                      struct error *err)
 {
     static const char *const counts[] = {"indexed", "flagged", "attempted", "scored", "errors", "cancelled"};
-    AUTO_QUERY sqlite3_stmt *query =
-        catalog_query(catalog, err,
-                      "SELECT indexed, flagged, attempted, scored, errors, cancelled, rewards / scored FROM totals"
-                      " WHERE run = ? AND agent = ?",
-                      "ii", run->number, (int64_t)json_array_size(agents));
+    AUTO_QUERY sqlite3_stmt *query = catalog_query(
+        catalog, err,
+        "SELECT indexed, flagged, attempted, scored, errors, cancelled, rewards / scored FROM totals"
+        " WHERE run = ? AND agent = ?",
+        "ii", run->number, (int64_t)json_array_size(agents));
     int found = catalog_step(catalog, query, err);
 
     if (found < 0)
@@ -103,13 +104,14 @@ static json_t *flag_names(int bits)
 
 int row_add_episode(json_t *rows, struct catalog *catalog, int64_t number, struct error *err)
 {
-    static const char *const members[] = {"run",   "episode", "task",    "agent", "status",   "reward",  "stop",
-                                          "fault", "repeat",  "attempt", "from",  "regraded", "started", "seconds"};
-    AUTO_QUERY sqlite3_stmt *query =
-        catalog_query(catalog, err,
-                      "SELECT outcome, substr(error, 1, ?), turns, flags, is_latest = 0 FROM episodes"
-                      " LEFT JOIN digests USING (run, task, repeat, agent, attempt) WHERE episodes.number = ?",
-                      "ii", (int64_t)MOST_ERROR_LETTERS, number);
+    static const char *const members[] = {"run",    "episode",  "task",    "agent",  "status",
+                                          "reward", "stop",     "fault",   "repeat", "attempt",
+                                          "from",   "regraded", "started", "seconds"};
+    AUTO_QUERY sqlite3_stmt *query = catalog_query(
+        catalog, err,
+        "SELECT outcome, substr(error, 1, ?), turns, flags, is_latest = 0 FROM episodes"
+        " LEFT JOIN digests USING (run, task, repeat, agent, attempt) WHERE episodes.number = ?",
+        "ii", (int64_t)MOST_ERROR_LETTERS, number);
     int found = catalog_step(catalog, query, err);
 
     if (found <= 0)
@@ -121,9 +123,10 @@ int row_add_episode(json_t *rows, struct catalog *catalog, int64_t number, struc
     if (!outcome)
         return error_blame(err, ERROR_SYSTEM);
 
-    json_t *row = json_pack("{s:o, s:I, s:o, s:b}", "error", json_from_text(catalog_text(query, 1)), "turns",
-                            (json_int_t)sqlite3_column_int64(query, 2), "flags",
-                            flag_names(sqlite3_column_int(query, 3)), "retried", sqlite3_column_int(query, 4));
+    json_t *row =
+        json_pack("{s:o, s:I, s:o, s:b}", "error", json_from_text(catalog_text(query, 1)), "turns",
+                  (json_int_t)sqlite3_column_int64(query, 2), "flags",
+                  flag_names(sqlite3_column_int(query, 3)), "retried", sqlite3_column_int(query, 4));
 
     for (size_t i = 0; i < COUNT_OF(members); i++)
         json_object_set(row, members[i], json_object_get(outcome, members[i]));

@@ -1,4 +1,5 @@
-/* One run's figures, from one pass over its digests. Faults and times are of all attempts, and the rest of last ones. */
+/* One run's figures, from one pass over its digests. Faults and times are of all attempts, and the rest of
+ * last ones. */
 #include <math.h>
 #include <string.h>
 
@@ -87,11 +88,11 @@ static void end_task(struct figures *figures)
 
 static int read_figures(struct figures *figures, struct catalog *catalog, int64_t run, struct error *err)
 {
-    AUTO_QUERY sqlite3_stmt *query =
-        catalog_query(catalog, err,
-                      "SELECT task, agent, number, is_latest, reward, stop, fault, flags, started, seconds, policy"
-                      " FROM digests WHERE run = ? ORDER BY task",
-                      "i", run);
+    AUTO_QUERY sqlite3_stmt *query = catalog_query(
+        catalog, err,
+        "SELECT task, agent, number, is_latest, reward, stop, fault, flags, started, seconds, policy"
+        " FROM digests WHERE run = ? ORDER BY task",
+        "i", run);
     AUTO_BUFFER struct buffer task = {0};
     int found = 0;
 
@@ -115,7 +116,8 @@ static int read_figures(struct figures *figures, struct catalog *catalog, int64_
     return found;
 }
 
-/* While it runs, the rate of the last few seconds, or of its last few episodes. Otherwise that of its busy time. */
+/* While it runs, the rate of the last few seconds, or of its last few episodes. Otherwise that of its busy
+ * time. */
 static double rate_of(const struct points *spans, bool is_running)
 {
     double now = (double)clock_wall() / 1000;
@@ -142,7 +144,8 @@ static void add_counts(json_t *answer, const struct figures *figures)
         json_object_set_new(faults, fault_name(fault), json_integer(figures->by_fault[fault]));
     for (int flag = 0; flag < CONDUCT_FLAG_COUNT; flag++)
         json_object_set_new(flags, conduct_flag_name(flag), json_integer(figures->by_flag[flag]));
-    json_object_update_new(answer, json_pack("{s:o, s:o, s:o}", "stops", stops, "faults", faults, "flags", flags));
+    json_object_update_new(answer,
+                           json_pack("{s:o, s:o, s:o}", "stops", stops, "faults", faults, "flags", flags));
 }
 
 static void add_rewards(json_t *answer, const struct figures *figures)
@@ -158,7 +161,8 @@ static void add_rewards(json_t *answer, const struct figures *figures)
     json_object_set_new(answer, "versions", points_means(&figures->versions, MOST_VERSIONS));
 }
 
-static int add_times(json_t *answer, struct catalog *catalog, const struct figures *figures, struct error *err)
+static int add_times(json_t *answer, struct catalog *catalog, const struct figures *figures,
+                     struct error *err)
 {
     const struct points *durations = &figures->durations;
     size_t count = durations->count;
@@ -166,11 +170,13 @@ static int add_times(json_t *answer, struct catalog *catalog, const struct figur
 
     json_object_update_new(
         answer,
-        json_pack("{s:o?, s:f, s:o?, s:o}", "rate",
-                  json_real(rate_of(&figures->spans, json_member_switch(answer, "running", false))), "busy_seconds",
-                  points_covered(&figures->spans), "median_seconds",
-                  count ? json_real((durations->items[(count - 1) / 2].key + durations->items[count / 2].key) / 2) : NULL,
-                  "slowest", slowest));
+        json_pack(
+            "{s:o?, s:f, s:o?, s:o}", "rate",
+            json_real(rate_of(&figures->spans, json_member_switch(answer, "running", false))), "busy_seconds",
+            points_covered(&figures->spans), "median_seconds",
+            count ? json_real((durations->items[(count - 1) / 2].key + durations->items[count / 2].key) / 2)
+                  : NULL,
+            "slowest", slowest));
     for (size_t i = 1; i <= count && i <= SLOWEST; i++) {
         if (row_add_episode(slowest, catalog, (int64_t)durations->items[count - i].value, err) < 0)
             return -1;
@@ -180,8 +186,8 @@ static int add_times(json_t *answer, struct catalog *catalog, const struct figur
 
 static int add_phases(json_t *answer, struct catalog *catalog, int64_t run, struct error *err)
 {
-    AUTO_QUERY sqlite3_stmt *query =
-        catalog_query(catalog, err, "SELECT type, seconds FROM phases WHERE run = ? ORDER BY 2 DESC", "i", run);
+    AUTO_QUERY sqlite3_stmt *query = catalog_query(
+        catalog, err, "SELECT type, seconds FROM phases WHERE run = ? ORDER BY 2 DESC", "i", run);
     json_t *phases = json_array();
     int found = 0;
 
@@ -196,8 +202,10 @@ json_t *ask_run(const struct records *records, const void *id, struct error *err
 {
     struct catalog *catalog = records->catalog;
     AUTO_RUN_RECORD struct run_record run = {0};
-    AUTO_JSON json_t *answer = row_find_run(catalog, id, &run, err) < 0 ? NULL : row_of_run(records, &run, err);
-    AUTO(figures_free) struct figures figures = {.agents = json_array_size(json_object_get(answer, "agents"))};
+    AUTO_JSON json_t *answer =
+        row_find_run(catalog, id, &run, err) < 0 ? NULL : row_of_run(records, &run, err);
+    AUTO(figures_free)
+    struct figures figures = {.agents = json_array_size(json_object_get(answer, "agents"))};
 
     if (!answer || read_figures(&figures, catalog, run.number, err) < 0 ||
         add_times(answer, catalog, &figures, err) < 0 || add_phases(answer, catalog, run.number, err) < 0)

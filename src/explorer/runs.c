@@ -5,10 +5,12 @@
 #include "explorer/questions.h"
 #include "explorer/rows.h"
 #include "rollout/comparison.h"
+#include "rollout/live/live.h"
 #include "rollout/options.h"
 
-#define SIDE(number) \
-    "SELECT task, repeat, " number ", status, reward, version FROM digests WHERE run = ? AND agent = ? AND is_latest"
+#define SIDE(number)               \
+    "SELECT task, repeat, " number \
+    ", status, reward, version FROM digests WHERE run = ? AND agent = ? AND is_latest"
 
 json_t *ask_runs(const struct records *records, const void *argument, struct error *err)
 {
@@ -31,6 +33,16 @@ json_t *ask_runs(const struct records *records, const void *argument, struct err
     if (found < 0)
         return NULL;
     return json_pack("{s:I, s:O}", "total", (json_int_t)sqlite3_column_int64(count, 0), "runs", rows);
+}
+
+json_t *ask_live_runs(const struct records *records, const void *argument, struct error *err)
+{
+    AUTO_STRINGS struct string_list runs = {0};
+
+    (void)argument;
+    if (live_list_runs(records->catalog, records->home, &runs, err) < 0)
+        return NULL;
+    return json_pack("{s:o}", "runs", json_from_strings(&runs));
 }
 
 /* A task with no scored pair comes after those that did not change. */
@@ -71,8 +83,8 @@ static json_t *page_to_json(const struct compared *whole, const struct page *pag
 
     json_t *object = comparison_to_json(&part);
 
-    json_object_update_new(object, json_pack("{s:I, s:I, s:I}", "total", (json_int_t)total, "better", better,
-                                             "worse", worse));
+    json_object_update_new(
+        object, json_pack("{s:I, s:I, s:I}", "total", (json_int_t)total, "better", better, "worse", worse));
     return object;
 }
 
@@ -96,7 +108,8 @@ json_t *ask_comparison(const struct records *records, const void *argument, stru
     AUTO_STRINGS struct string_list agents_a = {0};
     AUTO_STRINGS struct string_list agents_b = {0};
 
-    if (find_side(catalog, pair, 0, &a, &agents_a, err) < 0 || find_side(catalog, pair, 1, &b, &agents_b, err) < 0)
+    if (find_side(catalog, pair, 0, &a, &agents_a, err) < 0 ||
+        find_side(catalog, pair, 1, &b, &agents_b, err) < 0)
         return NULL;
 
     struct compared compared = {.sides = {{&a, pair->agents[0]}, {&b, pair->agents[1]}},

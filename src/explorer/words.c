@@ -82,7 +82,8 @@ static int write_expression(struct buffer *expression, const char *search, struc
         size_t length = strcspn(term, is_quoted ? "\"" : "\" \t\r\n");
 
         if (terms == MOST_TERMS)
-            return error_set(err, ERROR_INPUT, "a search may have %d terms; put a phrase within quotes", MOST_TERMS);
+            return error_set(err, ERROR_INPUT, "a search may have %d terms; put a phrase within quotes",
+                             MOST_TERMS);
         search = term + length + (is_quoted && term[length]);
         buffer_printf(expression, "\"%.*s\"%s ", (int)length, term,
                       length > 0 && term[length - 1] == '*' ? "*" : "");
@@ -111,8 +112,8 @@ int words_find(struct catalog *catalog, const char *search, struct hits *hits, s
     if (write_expression(&expression, search, err) < 0)
         return -1;
 
-    AUTO_QUERY sqlite3_stmt *query =
-        catalog_query(catalog, err, "SELECT rowid FROM words WHERE words MATCH ?", "s", buffer_string(&expression));
+    AUTO_QUERY sqlite3_stmt *query = catalog_query(
+        catalog, err, "SELECT rowid FROM words WHERE words MATCH ?", "s", buffer_string(&expression));
     int found = 0;
 
     while ((found = catalog_step(catalog, query, err)) > 0)

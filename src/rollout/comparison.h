@@ -37,7 +37,8 @@ struct compared {
 /* Fills a zeroed struct, which the caller frees even on failure. Blocks. */
 int comparison_read(struct comparison *comparison, struct catalog *catalog, struct side first,
                     struct side second, struct error *err);
-/* The same from rows of task, repeat, side (0 or 1), status, reward and the task's version, sorted by the first two. */
+/* The same from rows of task, repeat, side (0 or 1), status, reward and the task's version, sorted by the
+ * first two. */
 int comparison_read_rows(struct comparison *comparison, struct catalog *catalog, sqlite3_stmt *query,
                          struct error *err);
 void comparison_free(struct comparison *comparison);

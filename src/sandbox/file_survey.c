@@ -20,8 +20,9 @@ struct file_survey {
     struct layer_list list;
     const struct layer_item **by_path;
     /*
-     * Files get their times from a clock that ticks every few milliseconds, and this is what it showed. A file that
-     * was written in this tick can be written again with no new time, so a small one has its content's hash here.
+     * Files get their times from a clock that ticks every few milliseconds, and this is what it showed. A
+     * file that was written in this tick can be written again with no new time, so a small one has its
+     * content's hash here.
      */
     int64_t tick;
     json_t *hashes; /* By path. */
@@ -58,7 +59,8 @@ struct comparison {
 
 static int compare_items(const void *one, const void *other)
 {
-    return strcmp((*(const struct layer_item *const *)one)->path, (*(const struct layer_item *const *)other)->path);
+    return strcmp((*(const struct layer_item *const *)one)->path,
+                  (*(const struct layer_item *const *)other)->path);
 }
 
 static const struct layer_item *find_item(const struct file_survey *survey, const struct layer_item *namesake)
@@ -122,7 +124,8 @@ static bool hides_lower(const struct layer_item *folder)
     return folder->is_opaque || folder->is_renamed;
 }
 
-static bool has_changed(const struct comparison *job, const struct layer_item *old, const struct layer_item *item)
+static bool has_changed(const struct comparison *job, const struct layer_item *old,
+                        const struct layer_item *item)
 {
     if (old->mode != item->mode)
         return true;
@@ -187,12 +190,14 @@ static json_t *describe(const struct listed *listed)
     static const char *const names[] = {[ADDED] = "added", [MODIFIED] = "modified", [REMOVED] = "removed"};
     const struct layer_item *item = listed->item;
 
-    return json_pack("{s:o, s:s, s:o*}", "path", json_from_text(item->path), "change", names[listed->change], "size",
+    return json_pack("{s:o, s:s, s:o*}", "path", json_from_text(item->path), "change", names[listed->change],
+                     "size",
                      S_ISREG(item->mode) && listed->change != REMOVED ? json_integer(item->size) : NULL);
 }
 
 /* If there is no room for all, the deepest are left out. */
-static json_t *compare(const struct file_survey *before, const struct file_survey *after, const struct layer_view *view)
+static json_t *compare(const struct file_survey *before, const struct file_survey *after,
+                       const struct layer_view *view)
 {
     AUTO_FREE bool *is_new = allocate(after->list.count * sizeof *is_new);
     struct comparison job = {before, after, view, is_new, NULL, 0};
@@ -210,8 +215,8 @@ static json_t *compare(const struct file_survey *before, const struct file_surve
     for (size_t i = 0; i < listed; i++)
         json_array_append_new(changed, describe(&job.listed[i]));
     free(job.listed);
-    return json_pack("{s:o, s:I, s:o*}", "changed", changed, "more", (json_int_t)(job.count - listed), "partial",
-                     before->list.is_partial || after->list.is_partial ? json_true() : NULL);
+    return json_pack("{s:o, s:I, s:o*}", "changed", changed, "more", (json_int_t)(job.count - listed),
+                     "partial", before->list.is_partial || after->list.is_partial ? json_true() : NULL);
 }
 
 /* May be offloaded. Returns 1 if it has left a large layer for a worker to take. */
@@ -243,7 +248,8 @@ static int take(void *argument, struct error *err)
 
 static bool is_sure_to_be_slow(const struct taking *job)
 {
-    return job->before && (job->before->list.count > MOST_ON_THE_LOOP || job->view->below->count > MOST_ON_THE_LOOP);
+    return job->before &&
+           (job->before->list.count > MOST_ON_THE_LOOP || job->view->below->count > MOST_ON_THE_LOOP);
 }
 
 static bool take_from(struct sandbox *box, struct taking *job)

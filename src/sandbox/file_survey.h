@@ -1,6 +1,7 @@
 /*
- * Which files of a sandbox changed between two moments, for people to read. The host lists the writable layer each
- * time, while the guest's processes run on, so nothing may be graded by it. Calls may suspend, and never fail.
+ * Which files of a sandbox changed between two moments, for people to read. The host lists the writable layer
+ * each time, while the guest's processes run on, so nothing may be graded by it. Calls may suspend, and never
+ * fail.
  */
 #pragma once
 
@@ -18,8 +19,8 @@ struct path_filter {
 /* NULL if the layer cannot be read. */
 struct file_survey *file_survey_take(struct sandbox *box, struct path_filter filter);
 /*
- * {changed: [{path, change, size?}], more, partial?}, or NULL. A folder is listed only if it was removed, replaced, renamed or
- * left empty. `partial` says that the layer was too large to be seen whole.
+ * {changed: [{path, change, size?}], more, partial?}, or NULL. A folder is listed only if it was removed,
+ * replaced, renamed or left empty. `partial` says that the layer was too large to be seen whole.
  */
 json_t *file_survey_compare(const struct file_survey *before, struct sandbox *box);
 void file_survey_free(struct file_survey **address);

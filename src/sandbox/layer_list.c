@@ -76,7 +76,8 @@ static bool list_entries(struct walk *walk, size_t index, int folder)
     return true;
 }
 
-bool layer_list_read(struct layer_list *list, const struct layer_view *view, struct path_filter filter, size_t most)
+bool layer_list_read(struct layer_list *list, const struct layer_view *view, struct path_filter filter,
+                     size_t most)
 {
     struct walk walk = {list, view, filter, most};
     bool has_room = true;

@@ -29,7 +29,8 @@ struct layer_list {
 };
 
 /* Returns false if it stopped for want of room, after `most` items. */
-bool layer_list_read(struct layer_list *list, const struct layer_view *view, struct path_filter filter, size_t most);
+bool layer_list_read(struct layer_list *list, const struct layer_view *view, struct path_filter filter,
+                     size_t most);
 void layer_list_free(struct layer_list *list);
 /* Opens an item for reading, with no trace in its times. Returns -1 with errno. */
 int layer_open_item(int layer, const struct layer_item *item);

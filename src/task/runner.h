@@ -29,7 +29,7 @@ struct runner {
     struct stages *stages;
     struct groups *groups; /* See task/group.h. */
     struct grading_tools grading;
-    uint64_t seed; /* The run's. */
+    uint64_t seed;    /* The run's. */
     bool skips_files; /* Nobody will read which files its agents changed. */
 
     const struct episode_store *store;       /* NULL if runner_needs_store() was false of every task. */

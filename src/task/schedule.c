@@ -29,8 +29,8 @@ struct schedule {
     struct condition ended;
 };
 
-static void record_step(struct play *play, const struct step *step, int64_t start, bool skipped, json_t *files,
-                        const struct error *failure)
+static void record_step(struct play *play, const struct step *step, int64_t start, bool skipped,
+                        json_t *files, const struct error *failure)
 {
     json_t *event = json_pack("{s:o,s:s,s:f,s:o}", "id", json_from_text(step->id), "type",
                               step_type_name(step), "seconds", round(clock_seconds_since(start) * 1e6) / 1e6,

@@ -8,7 +8,8 @@
 
 static bool is_part_of(const struct file_tree *solution, const char *path)
 {
-    return starts_with(path, SOLUTION_FOLDER "/") && file_tree_find(solution, path + strlen(SOLUTION_FOLDER "/"));
+    return starts_with(path, SOLUTION_FOLDER "/") &&
+           file_tree_find(solution, path + strlen(SOLUTION_FOLDER "/"));
 }
 
 /* What the engine puts there for an agent: its home, its door to the world, and the oracle's script. */

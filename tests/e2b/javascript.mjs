@@ -31,25 +31,38 @@ async function until(condition) {
 // Waits for the connection to close: killing a sandbox resets the answers that it has not finished.
 async function statusOf(options) {
   let status;
-  await once(http.get(options, (answer) => (status = answer.resume().statusCode)), "close");
+  await once(
+    http.get(options, (answer) => (status = answer.resume().statusCode)),
+    "close",
+  );
   return status;
 }
 
 const output = async (box, command, options) => (await box.commands.run(command, options)).stdout.trim();
 
-check("commands give their output and status", async (box) => {
-  assert.equal(await output(box, "echo $A $B $USER é; pwd", { envs: { B: "2" } }), "1 2 user é\n/home/user");
-  assert.equal(await output(box, "whoami", { user: "root" }), "root");
-  await assert.rejects(box.commands.run("echo bad >&2; exit 3"), { exitCode: 3, stderr: "bad\n" });
-  await assert.rejects(box.commands.run("sleep 100", { timeoutMs: 300 }), e2b.TimeoutError);
-  const numbers = [...Array(40).keys()].map(String);
-  assert.deepEqual(await Promise.all(numbers.map((n) => output(box, `echo ${n}`))), numbers);
-}, { envs: { A: "1" } });
+check(
+  "commands give their output and status",
+  async (box) => {
+    assert.equal(
+      await output(box, "echo $A $B $USER é; pwd", { envs: { B: "2" } }),
+      "1 2 user é\n/home/user",
+    );
+    assert.equal(await output(box, "whoami", { user: "root" }), "root");
+    await assert.rejects(box.commands.run("echo bad >&2; exit 3"), { exitCode: 3, stderr: "bad\n" });
+    await assert.rejects(box.commands.run("sleep 100", { timeoutMs: 300 }), e2b.TimeoutError);
+    const numbers = [...Array(40).keys()].map(String);
+    assert.deepEqual(await Promise.all(numbers.map((n) => output(box, `echo ${n}`))), numbers);
+  },
+  { envs: { A: "1" } },
+);
 
 check("a background command is listed, fed, rejoined and killed", async (box) => {
   const first = await box.commands.run("cat", { background: true, stdin: true });
   await first.disconnect();
-  assert.deepEqual((await box.commands.list()).map((info) => info.pid), [first.pid]);
+  assert.deepEqual(
+    (await box.commands.list()).map((info) => info.pid),
+    [first.pid],
+  );
   const again = await box.commands.connect(first.pid);
   await box.commands.sendStdin(first.pid, "one");
   if (isNewest) {
@@ -91,16 +104,25 @@ check("files come back as they were written", async (box) => {
 });
 
 check("entries are described, listed, moved and removed", async (box) => {
-  assert.deepEqual([await box.files.makeDir("top/inner"), await box.files.makeDir("top/inner")], [true, false]);
+  assert.deepEqual(
+    [await box.files.makeDir("top/inner"), await box.files.makeDir("top/inner")],
+    [true, false],
+  );
   await box.files.write("top/inner/file", "12345", { metadata: { kind: "note" } });
   const { size, type, owner, metadata } = await box.files.getInfo("top/inner/file");
   assert.deepEqual([size, type, owner, metadata], [5, "file", "user", { kind: "note" }]);
-  assert.deepEqual((await box.files.list("top", { depth: 2 })).map((entry) => entry.name), ["inner", "file"]);
+  assert.deepEqual(
+    (await box.files.list("top", { depth: 2 })).map((entry) => entry.name),
+    ["inner", "file"],
+  );
   assert.equal((await box.files.rename("top", "moved")).type, "dir");
   await box.files.remove("moved");
   assert.equal(await box.files.exists("moved"), false);
   await assert.rejects(box.files.read("moved"), e2b.FileNotFoundError);
-  await assert.rejects(box.files.watchDir("moved", () => {}), e2b.FileNotFoundError);
+  await assert.rejects(
+    box.files.watchDir("moved", () => {}),
+    e2b.FileNotFoundError,
+  );
 });
 
 check("signed URLs need no headers", async (box) => {
@@ -118,7 +140,10 @@ check("a watch streams changes", async (box) => {
   await box.commands.run("echo x > watched/below/file; rm watched/below/file");
   await until(() => events.length >= 3);
   await watch.stop();
-  assert.deepEqual(events.map((event) => event.type), ["create", "write", "remove"]);
+  assert.deepEqual(
+    events.map((event) => event.type),
+    ["create", "write", "remove"],
+  );
   assert.equal(events[0].name, "below/file");
 });
 
@@ -140,19 +165,26 @@ check("a sandbox ends at its timeout, and says so to a command", async (box) => 
   await assert.rejects(box.commands.run("true"), /was not found|not running anymore/);
 });
 
-check("a sandbox is paused, by a call or at its timeout", async (box) => {
-  await box.files.write("state", "kept");
-  assert.deepEqual([await box.pause(), await box.pause()], [true, false]);
-  await box.connect({ timeoutMs: 1000 });
-  await until(async () => (await box.getInfo()).state === "paused");
-  assert.equal(await (await Sandbox.connect(box.sandboxId)).files.read("state"), "kept");
-}, { lifecycle: { onTimeout: "pause" } });
+check(
+  "a sandbox is paused, by a call or at its timeout",
+  async (box) => {
+    await box.files.write("state", "kept");
+    assert.deepEqual([await box.pause(), await box.pause()], [true, false]);
+    await box.connect({ timeoutMs: 1000 });
+    await until(async () => (await box.getInfo()).state === "paused");
+    assert.equal(await (await Sandbox.connect(box.sandboxId)).files.read("state"), "kept");
+  },
+  { lifecycle: { onTimeout: "pause" } },
+);
 
 check("snapshots and forks are listed by their metadata", async (box) => {
   const metadata = { "a key&": `${randomUUID()} 100% a+b=é` };
   await box.files.write("state", "kept");
   const { snapshotId } = await box.createSnapshot();
-  assert.deepEqual((await box.listSnapshots().nextItems()).map((each) => each.snapshotId), [snapshotId]);
+  assert.deepEqual(
+    (await box.listSnapshots().nextItems()).map((each) => each.snapshotId),
+    [snapshotId],
+  );
   const copy = await Sandbox.create(snapshotId, { metadata });
   const family = [copy, ...(await copy.fork({ count: 2 }))];
   const pages = Sandbox.list({ query: { metadata, state: ["running", "paused"] }, limit: 2 });
@@ -165,15 +197,19 @@ check("snapshots and forks are listed by their metadata", async (box) => {
   assert.equal(await Sandbox.deleteSnapshot(snapshotId), true);
 });
 
-check("network options and getHost", async (box) => {
-  const probe = "for host in a b; do curl -so /dev/null $host.example && echo $host; done; true";
-  assert.equal(await output(box, probe), "a");
-  await box.updateNetwork({ allowInternetAccess: false });
-  assert.equal(await output(box, probe), "");
-  await assert.rejects(box.updateNetwork({ denyOut: ["44.0.0.1"] }), /only some addresses/);
+check(
+  "network options and getHost",
+  async (box) => {
+    const probe = "for host in a b; do curl -so /dev/null $host.example && echo $host; done; true";
+    assert.equal(await output(box, probe), "a");
+    await box.updateNetwork({ allowInternetAccess: false });
+    assert.equal(await output(box, probe), "");
+    await assert.rejects(box.updateNetwork({ denyOut: ["44.0.0.1"] }), /only some addresses/);
 
-  await box.commands.run("python3 -m http.server -b 127.0.0.1 8000", { background: true });
-  const host = box.getHost(8000);
-  const options = { host: "127.0.0.1", port: host.split(":")[1], headers: { host }, agent: false };
-  await until(async () => (await statusOf(options)) === 200);
-}, { network: { allowOut: ["a.example"], denyOut: [e2b.ALL_TRAFFIC] } });
+    await box.commands.run("python3 -m http.server -b 127.0.0.1 8000", { background: true });
+    const host = box.getHost(8000);
+    const options = { host: "127.0.0.1", port: host.split(":")[1], headers: { host }, agent: false };
+    await until(async () => (await statusOf(options)) === 200);
+  },
+  { network: { allowOut: ["a.example"], denyOut: [e2b.ALL_TRAFFIC] } },
+);

@@ -4,17 +4,31 @@ import { readFileSync } from "node:fs";
 const [modules, ...modes] = process.argv.slice(2);
 const given = JSON.parse(readFileSync(0, "utf8"));
 const load = async (...paths) =>
-  Object.assign({}, ...(await Promise.all(paths.map((path) => import(`${modules}/@modelcontextprotocol/${path}`)))));
+  Object.assign(
+    {},
+    ...(await Promise.all(paths.map((path) => import(`${modules}/@modelcontextprotocol/${path}`)))),
+  );
 
 async function look(mode, overHttp) {
   const isOlder = mode === "1.x";
   const sdk = isOlder
-    ? await load(...["client/index", "client/stdio", "client/streamableHttp", "types"].map((name) => `sdk/dist/esm/${name}.js`))
+    ? await load(
+        ...["client/index", "client/stdio", "client/streamableHttp", "types"].map(
+          (name) => `sdk/dist/esm/${name}.js`,
+        ),
+      )
     : await load("client/dist/index.mjs", "client/dist/stdio.mjs");
   const transport = overHttp
     ? new sdk.StreamableHTTPClientTransport(new URL(given.urls.pop()))
-    : new sdk.StdioClientTransport({ command: given.command[0], args: given.command.slice(1), env: given.env });
-  const client = new sdk.Client({ name: "test", version: "1" }, isOlder ? {} : { versionNegotiation: { mode } });
+    : new sdk.StdioClientTransport({
+        command: given.command[0],
+        args: given.command.slice(1),
+        env: given.env,
+      });
+  const client = new sdk.Client(
+    { name: "test", version: "1" },
+    isOlder ? {} : { versionNegotiation: { mode } },
+  );
   const notification = isOlder ? sdk.ToolListChangedNotificationSchema : "notifications/tools/list_changed";
   const changed = new Promise((resolve) => client.setNotificationHandler(notification, resolve));
   const call = (name, values = {}) => client.callTool({ name, arguments: values });

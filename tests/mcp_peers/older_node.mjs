@@ -10,10 +10,12 @@ const patched = source(`
 `);
 
 if (!fs.globSync) {
-  register(source(`
+  register(
+    source(`
     export const resolve = (name, context, next) =>
       /^(node:)?fs$/.test(name) && context.parentURL?.includes("/conformance-")
         ? { url: ${JSON.stringify(patched)}, shortCircuit: true }
         : next(name, context);
-  `));
+  `),
+  );
 }

@@ -34,8 +34,19 @@ let about;
 
 /** @param {HTMLElement} main @param {string} [problem] */
 function askForToken(main, problem) {
-  const input = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "off", autofocus: true });
-  const form = h("form", { class: "sign-in" }, field("Token", input), h("button", { class: "primary" }, "Sign in"));
+  const input = h("input", {
+    type: "password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+    autocomplete: "off",
+    autofocus: true,
+  });
+  const form = h(
+    "form",
+    { class: "sign-in" },
+    field("Token", input),
+    h("button", { class: "primary" }, "Sign in"),
+  );
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     token.set(input.value.trim());
@@ -45,7 +56,10 @@ function askForToken(main, problem) {
   const advice =
     "Open the link that `rollcage view` printed, or paste the token. It is the server's `$ROLLCAGE_TOKEN`, " +
     "or else the file `token` in its home folder, which is `~/.local/state/rollcage` by default.";
-  put(main, empty("The explorer needs the server's token", advice, problem && notice(prose(problem), "bad"), form));
+  put(
+    main,
+    empty("The explorer needs the server's token", advice, problem && notice(prose(problem), "bad"), form),
+  );
 }
 
 /** Takes a token or a ticket out of the address, so that it is not bookmarked or passed on. @param {AbortSignal} signal */
@@ -54,7 +68,9 @@ async function takeToken(signal) {
   const given = new URLSearchParams(location.hash.slice(1));
   const ticket = given.get("ticket");
   history.replaceState(null, "", "#/runs");
-  const value = ticket ? (await post(["token"], JSON.stringify({ ticket }), signal)).token : given.get("token");
+  const value = ticket
+    ? (await post(["token"], JSON.stringify({ ticket }), signal)).token
+    : given.get("token");
   if (TOKEN_SHAPE.test(value ?? "")) token.set(value);
 }
 
@@ -94,7 +110,10 @@ function explain(main, error) {
     const title = refusal.status === 404 ? "Not found" : "This page did not load";
     const back = h("a", { class: "button", href: "#/runs" }, "See all runs");
     heading(title);
-    put(main, empty(title, refusal.message, h("div", { class: "tools" }, button({}, show, "Try again"), back)));
+    put(
+      main,
+      empty(title, refusal.message, h("div", { class: "tools" }, button({}, show, "Try again"), back)),
+    );
   }
 }
 

@@ -3,7 +3,22 @@ import { address } from "./address.js";
 import { ask } from "./client.js";
 import { h, put } from "./dom.js";
 import { count, counted, duration, moment, shortId } from "./format.js";
-import { badge, card, command, dotted, empty, figure, folded, heading, notice, offsetIn, PAGE, pager, rowLink, table } from "./parts.js";
+import {
+  badge,
+  card,
+  command,
+  dotted,
+  empty,
+  figure,
+  folded,
+  heading,
+  notice,
+  offsetIn,
+  PAGE,
+  pager,
+  rowLink,
+  table,
+} from "./parts.js";
 import { longText } from "./text.js";
 
 /** @param {Audit} audit */
@@ -23,20 +38,37 @@ export async function showAudits({ main, params, signal }) {
   const { total, audits } = await ask(["audits"], { offset, limit: PAGE }, signal);
   const rows = table(
     [
-      { name: "Audited", kind: "wide", cell: (audit) => h("div", { class: "line" }, rowLink(address("audits", audit.audit), audit.targets.join(", ")), verdicts(audit)) },
+      {
+        name: "Audited",
+        kind: "wide",
+        cell: (audit) =>
+          h(
+            "div",
+            { class: "line" },
+            rowLink(address("audits", audit.audit), audit.targets.join(", ")),
+            verdicts(audit),
+          ),
+      },
       { name: "Tasks", kind: "number", cell: (audit) => count(audit.tasks) },
       { name: "Findings", kind: "number", cell: (audit) => count(audit.findings) },
       { name: "Time", kind: "number minor", cell: (audit) => duration(audit.seconds) },
-      { name: "Begun", kind: "minor dim", cell: (audit) => moment(audit.created) },
+      { name: "Ended", kind: "minor dim", cell: (audit) => moment(audit.created) },
       { name: "Audit", kind: "minor dim", cell: (audit) => h("code", {}, shortId(audit.audit)) },
     ],
     audits,
   );
-  const advice = "An audit tries to earn a task's reward without the work. Run one, and then reload this page.";
+  const advice =
+    "An audit tries to earn a task's reward without the work. Run one, and then reload this page.";
   put(
     main,
-    heading("Audits", null, h("a", { class: "button", href: address("episodes", "", { flag: "any" }) }, "Flagged episodes")),
-    total > 0 ? [rows, pager(offset, total, (at) => address("audits", "", { offset: at }))] : empty("No audits yet", advice, command("rollcage audit demo")),
+    heading(
+      "Audits",
+      null,
+      h("a", { class: "button", href: address("episodes", "", { flag: "any" }) }, "Flagged episodes"),
+    ),
+    total > 0
+      ? [rows, pager(offset, total, (at) => address("audits", "", { offset: at }))]
+      : empty("No audits yet", advice, command("rollcage audit demo")),
   );
 }
 
@@ -58,7 +90,12 @@ function findingList(findings, tone) {
 
 /** @param {AuditReport} report */
 function reportCard({ task, sound, findings, waived = [], notes = [], error }) {
-  const asides = folded([waived.length > 0 && `${count(waived.length)} waived`, notes.length > 0 && counted(notes.length, "note")].filter(Boolean).join(", "), findingList([...waived, ...notes], ""));
+  const asides = folded(
+    [waived.length > 0 && `${count(waived.length)} waived`, notes.length > 0 && counted(notes.length, "note")]
+      .filter(Boolean)
+      .join(", "),
+    findingList([...waived, ...notes], ""),
+  );
   // The notes say why there is no verdict.
   asides.open = sound === null;
   return card(
@@ -77,12 +114,24 @@ export async function showAudit({ main, id, params, signal }) {
   const { audit, total, reports } = await ask(["audits", id], { offset, limit: PAGE }, signal);
   put(
     main,
-    heading(`Audit of ${audit.targets.join(", ")}`, dotted(moment(audit.created), duration(audit.seconds), ["in ", h("code", {}, audit.folder)])),
-    !audit.complete && notice("This audit was cut short, so some tasks are missing. Run it again for them.", "warn"),
+    heading(
+      `Audit of ${audit.targets.join(", ")}`,
+      dotted(
+        moment(audit.created),
+        duration(audit.seconds),
+        audit.folder && ["in ", h("code", {}, audit.folder)],
+      ),
+    ),
+    !audit.complete &&
+      notice("This audit was cut short, so some tasks are missing. Run it again for them.", "warn"),
     h(
       "dl",
       { class: "figures" },
-      figure("Flawed", h("span", { class: audit.flawed > 0 ? "bad" : null }, count(audit.flawed)), counted(audit.findings, "finding")),
+      figure(
+        "Flawed",
+        h("span", { class: audit.flawed > 0 ? "bad" : null }, count(audit.flawed)),
+        counted(audit.findings, "finding"),
+      ),
       figure("Unknown", count(audit.unknown)),
       figure("Sound", count(audit.sound), `of ${counted(audit.tasks, "task")}`),
     ),

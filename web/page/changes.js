@@ -7,7 +7,14 @@ import { longText } from "./text.js";
 const AT_FIRST = 12;
 const AT_A_TIME = 500;
 /** @type {Record<string, string>} */
-const TONES = { added: "good", insert: "good", modified: "warn", update: "warn", removed: "bad", delete: "bad" };
+const TONES = {
+  added: "good",
+  insert: "good",
+  modified: "warn",
+  update: "warn",
+  removed: "bad",
+  delete: "bad",
+};
 
 /** The first few, and more on request. @template Item @param {Item[]} items @param {(item: Item) => Child} draw */
 export function someOf(items, draw) {
@@ -35,9 +42,17 @@ export function fileCard(events) {
     files.length > 0 && count(files.length + more),
     files.length === 0 && h("p", { class: "dim" }, "The agent changed no file."),
     someOf(files, ({ path, change, size: bytes }) =>
-      h("div", { class: "line" }, h("code", { class: "grow" }, path), bytes !== undefined && h("span", { class: "dim" }, size(bytes)), badge(change, TONES[change])),
+      h(
+        "div",
+        { class: "line" },
+        h("code", { class: "grow" }, path),
+        bytes !== undefined && h("span", { class: "dim" }, size(bytes)),
+        badge(change, TONES[change]),
+      ),
     ),
     more > 0 && h("p", { class: "dim" }, `And ${count(more)} that were not recorded.`),
+    records.some(({ partial }) => partial) &&
+      h("p", { class: "dim" }, "There may be others, which the record could not see."),
   );
 }
 
@@ -45,11 +60,23 @@ export function fileCard(events) {
 function columns({ op, key, old = {}, new: fresh = {} }) {
   const cell = (/** @type {unknown} */ value) => longText(asText(value ?? null), "code");
   if (op !== "update") {
-    const values = Object.entries(op === "insert" ? fresh : old).filter(([name, value]) => value !== null && !Object.hasOwn(key, name));
-    return h("div", { class: "columns" }, values.map(([name, value]) => details({ [name]: cell(value) })));
+    const values = Object.entries(op === "insert" ? fresh : old).filter(
+      ([name, value]) => value !== null && !Object.hasOwn(key, name),
+    );
+    return h(
+      "div",
+      { class: "columns" },
+      values.map(([name, value]) => details({ [name]: cell(value) })),
+    );
   }
-  const changed = Object.keys(fresh).filter((name) => JSON.stringify(old[name]) !== JSON.stringify(fresh[name]));
-  return details(Object.fromEntries(changed.map((name) => [name, [h("del", {}, cell(old[name])), " → ", h("ins", {}, cell(fresh[name]))]])));
+  const changed = Object.keys(fresh).filter(
+    (name) => JSON.stringify(old[name]) !== JSON.stringify(fresh[name]),
+  );
+  return details(
+    Object.fromEntries(
+      changed.map((name) => [name, [h("del", {}, cell(old[name])), " → ", h("ins", {}, cell(fresh[name]))]]),
+    ),
+  );
 }
 
 /** @param {RowChange[]} changes @param {number} [more] How many were left out. */

@@ -27,7 +27,10 @@ async function call(path, request) {
     answer = await response.json();
   } catch {
     request.signal?.throwIfAborted();
-    throw new Refusal(0, "The server does not answer. Start it again with `rollcage view` or `rollcage serve`.");
+    throw new Refusal(
+      0,
+      "The server does not answer. Start it again with `rollcage view` or `rollcage serve`.",
+    );
   }
   request.signal?.throwIfAborted();
   if (!response.ok) throw new Refusal(response.status, answer.error?.message ?? response.statusText);
@@ -44,4 +47,5 @@ export const get = (parts, query, signal) => call(pathOf(parts) + queryText(quer
 export const ask = (parts, query, signal) => get(["explorer", ...parts], query, signal);
 
 /** @param {string[]} parts @param {string} body JSON. @param {AbortSignal} signal */
-export const post = (parts, body, signal) => call(pathOf(["explorer", ...parts]), { method: "POST", body, signal });
+export const post = (parts, body, signal) =>
+  call(pathOf(["explorer", ...parts]), { method: "POST", body, signal });

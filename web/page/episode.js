@@ -6,7 +6,19 @@ import { button, h, nodes, patch, put } from "./dom.js";
 import { filterIn } from "./episodes.js";
 import { brief, count, counted, decimal, duration, moment, shortId } from "./format.js";
 import { gradeCard } from "./grades.js";
-import { badge, card, command, details, dotted, endingBadges, heading, notice, onKeys, PAGE, reward } from "./parts.js";
+import {
+  badge,
+  card,
+  command,
+  details,
+  dotted,
+  endingBadges,
+  heading,
+  notice,
+  onKeys,
+  PAGE,
+  reward,
+} from "./parts.js";
 import { keepUpdated, SOON } from "./polling.js";
 import { familyCard, groupCard, mostDifferent } from "./relatives.js";
 import { stepCard } from "./steps.js";
@@ -57,10 +69,19 @@ function flagNotice(flags, transcript) {
 function placeTools({ total, position, previous, next }, filter) {
   /** @param {EpisodeRow | null} row @param {string} words @param {string} key */
   const step = (row, words, key) =>
-    h("a", { class: "button", href: row && address("episodes", row.episode, filter), "aria-keyshortcuts": key }, words, h("kbd", {}, key));
+    h(
+      "a",
+      { class: "button", href: row && address("episodes", row.episode, filter), "aria-keyshortcuts": key },
+      words,
+      h("kbd", {}, key),
+    );
   const list = episodesAddress({ ...filter, offset: Math.floor((position ?? 0) / PAGE) * PAGE || null });
   return [
-    h("a", { href: list, "aria-keyshortcuts": "u" }, position === null ? "Back to the list" : `${count(position + 1)} of ${count(total)}`),
+    h(
+      "a",
+      { href: list, "aria-keyshortcuts": "u" },
+      position === null ? "Back to the list" : `${count(position + 1)} of ${count(total)}`,
+    ),
     step(previous, "Previous", "k"),
     step(next, "Next", "j"),
   ];
@@ -82,6 +103,7 @@ class EpisodeView {
   constructor(visit) {
     this.visit = visit;
     this.filter = filterIn(visit.params);
+    this.asked = { id: visit.id, run: this.filter.run };
     this.pattern = searchPattern(visit.params.get("search"));
   }
 
@@ -90,7 +112,9 @@ class EpisodeView {
     const fresh = events.filter(({ id }) => id >= this.events.length);
     const isFollowing = scrollY > 0 && innerHeight + scrollY > document.body.scrollHeight - FOLLOWING_PIXELS;
     this.events = this.events.concat(fresh);
-    for (const block of nodes(fresh.map((event) => eventBlock(event, { started, pattern: this.pattern, flags: [] })))) {
+    for (const block of nodes(
+      fresh.map((event) => eventBlock(event, { started, pattern: this.pattern, flags: [] })),
+    )) {
       this.transcript.append(block);
     }
     if (isFollowing && this.transcript.isConnected) scrollTo(0, document.body.scrollHeight);
@@ -99,17 +123,28 @@ class EpisodeView {
   /** @param {Flight | Outcome} episode @param {string} run @param {Child} state @param {Child[]} facts */
   headingOf(episode, run, state, ...facts) {
     const runLink = h("a", { href: address("runs", run) }, `run ${shortId(run)}`);
-    const under = dotted(runLink, brief(episode.agent), `repeat ${episode.repeat}`, ...facts, duration(episode.seconds), moment(episode.started));
+    const under = dotted(
+      runLink,
+      brief(episode.agent),
+      `repeat ${episode.repeat}`,
+      ...facts,
+      duration(episode.seconds),
+      moment(episode.started),
+    );
     const made = heading(episode.task, under, []);
     made.querySelector("h1")?.append(h("span", { class: "line" }, state));
     return made;
   }
 
   /** @param {LiveEpisode} live */
-  showLive({ episode, events }) {
+  showLive({ run, episode, events }) {
+    this.asked = { id: episode.episode, run };
     this.add(events, episode.started);
-    patch(this.top, this.headingOf(episode, String(this.filter.run), badge("running", "live")));
-    patch(this.waiting, episode.steps.length > 0 ? `In step ${episode.steps.map(({ id }) => id).join(", ")}…` : "Ending…");
+    patch(this.top, this.headingOf(episode, run, badge("running", "live")));
+    patch(
+      this.waiting,
+      episode.steps.length > 0 ? `In step ${episode.steps.map(({ id }) => id).join(", ")}…` : "Ending…",
+    );
     patch(this.verdict, stepCard(this.events, episode.started, episode));
   }
 
@@ -149,14 +184,17 @@ class EpisodeView {
     const [u, k, j] = tools.map((link) => link.getAttribute("href") ?? undefined);
     const other = mostDifferent(relatives, outcome);
     this.top.querySelector(".tools")?.replaceChildren(...tools);
-    this.side.lastElementChild?.before(...nodes([groupCard(relatives, outcome, filter), familyCard(relatives, outcome, filter)]));
+    this.side.lastElementChild?.before(
+      ...nodes([groupCard(relatives, outcome, filter), familyCard(relatives, outcome, filter)]),
+    );
     return { u, k, j, s: other && address("pair", "", { a: outcome.episode, b: other.episode }) };
   }
 
   async update() {
-    const { id, signal } = this.visit;
+    const { signal } = this.visit;
+    const { id, run } = this.asked;
     /** @type {LiveEpisode | StoredEpisode} */
-    const answer = await ask(["episodes", id], { run: this.filter.run, first_event: this.events.length }, signal);
+    const answer = await ask(["episodes", id], { run, first_event: this.events.length }, signal);
     if (!("outcome" in answer)) {
       this.showLive(answer);
       return answer.episode.events > this.events.length ? 0 : SOON;
@@ -181,13 +219,30 @@ export async function showEpisode(visit) {
   const view = new EpisodeView(visit);
   const first = keepUpdated(visit.signal, () => view.update());
   // A key that is pressed while the page loads counts too.
-  const go = (/** @type {string} */ key) => () => first.then(() => view.follow(key), () => {});
-  onKeys(visit.signal, { j: go("j"), ArrowRight: go("j"), k: go("k"), ArrowLeft: go("k"), u: go("u"), s: go("s") });
+  const go = (/** @type {string} */ key) => () =>
+    first.then(
+      () => view.follow(key),
+      () => {},
+    );
+  onKeys(visit.signal, {
+    j: go("j"),
+    ArrowRight: go("j"),
+    k: go("k"),
+    ArrowLeft: go("k"),
+    u: go("u"),
+    s: go("s"),
+  });
   await first;
-  const story = h("div", { class: "stack story" }, card("Transcript", null, view.transcript, view.waiting), view.world);
+  const story = h(
+    "div",
+    { class: "stack story" },
+    card("Transcript", null, view.transcript, view.waiting),
+    view.world,
+  );
   put(visit.main, view.top, h("div", { class: "episode" }, view.verdict, story, view.side));
   visit.main.addEventListener("shown", () => {
     const match = view.transcript.querySelector("mark");
-    if (match && match.getBoundingClientRect().bottom > innerHeight) match.scrollIntoView({ block: "center" });
+    if (match && match.getBoundingClientRect().bottom > innerHeight)
+      match.scrollIntoView({ block: "center" });
   });
 }

@@ -3,7 +3,23 @@ import { address, episodesAddress } from "./address.js";
 import { ask, Refusal } from "./client.js";
 import { h, patch, put } from "./dom.js";
 import { brief, counted, duration, moment, shortId } from "./format.js";
-import { badge, command, empty, endingBadges, field, heading, offsetIn, onKeys, PAGE, pager, pendingNotice, reward, rowLink, select, table } from "./parts.js";
+import {
+  badge,
+  command,
+  empty,
+  endingBadges,
+  field,
+  heading,
+  offsetIn,
+  onKeys,
+  PAGE,
+  pager,
+  pendingNotice,
+  reward,
+  rowLink,
+  select,
+  table,
+} from "./parts.js";
 import { keepUpdated, SOON } from "./polling.js";
 import { runName } from "./runs.js";
 
@@ -16,7 +32,13 @@ const NARROWINGS = {
   policy: (value) => `policy version ${value}`,
   latest: () => "last attempts only",
 };
-const ORDERS = [["", "Newest first"], ["oldest", "Oldest first"], ["lowest", "Lowest reward"], ["highest", "Highest reward"], ["slowest", "Slowest first"]];
+const ORDERS = [
+  ["", "Newest first"],
+  ["oldest", "Oldest first"],
+  ["lowest", "Lowest reward"],
+  ["highest", "Highest reward"],
+  ["slowest", "Slowest first"],
+];
 const TYPING_PAUSE = 150;
 
 /** @param {URLSearchParams} params @returns {Query} */
@@ -26,19 +48,25 @@ export function filterIn(params) {
 }
 
 /** The choices of a run. @param {RunRow[]} runs */
-export const runChoices = (runs) => runs.map((run) => [run.run, `${shortId(run.run)} · ${runName(run).slice(0, 60)}`]);
+export const runChoices = (runs) =>
+  runs.map((run) => [run.run, `${shortId(run.run)} · ${runName(run).slice(0, 60)}`]);
 
 /** @param {URLSearchParams} params @param {RunRow[]} runs @param {string[]} flags */
 function filterForm(params, runs, flags) {
   /** @param {string} name @param {import("./dom.js").Attributes} more */
   const input = (name, more) => h("input", { name, value: params.get(name), autocomplete: "off", ...more });
   /** @param {string} name @param {string[]} values @param {string[][]} [first] */
-  const choice = (name, values, first = []) => select(name, [["", "All"], ...first, ...values.map((value) => [value])], params.get(name));
+  const choice = (name, values, first = []) =>
+    select(name, [["", "All"], ...first, ...values.map((value) => [value])], params.get(name));
   const number = { type: "number", step: "any" };
   return h(
     "form",
     { class: "filter", role: "search" },
-    field("Search transcripts", input("search", { type: "search", placeholder: 'words, "a phrase", prefix*' }), "half"),
+    field(
+      "Search transcripts",
+      input("search", { type: "search", placeholder: 'words, "a phrase", prefix*' }),
+      "half",
+    ),
     field("Task", input("task", { placeholder: "part of its name" }), "quarter"),
     field("Run", choice("run", [], runChoices(runs)), "quarter"),
     field("Least reward", input("least", number)),
@@ -89,13 +117,35 @@ function results(list, filter, offset) {
   const narrowings = Object.entries(NARROWINGS).map(
     ([name, words]) =>
       name in filter &&
-      h("a", { class: "badge", href: episodesAddress({ ...filter, [name]: null }), title: "Take this out of the filter" }, `${words(String(filter[name]))} ×`),
+      h(
+        "a",
+        {
+          class: "badge",
+          href: episodesAddress({ ...filter, [name]: null }),
+          title: "Take this out of the filter",
+        },
+        `${words(String(filter[name]))} ×`,
+      ),
   );
   const none = isFiltered
-    ? empty("No episode matches", "A search finds whole words; end one with `*` to find longer ones too.", clearButton())
-    : empty("No episodes yet", "Start a run in a terminal, and then reload this page.", command("rollcage run demo -n 4"));
+    ? empty(
+        "No episode matches",
+        "A search finds whole words; end one with `*` to find longer ones too.",
+        clearButton(),
+      )
+    : empty(
+        "No episodes yet",
+        "Start a run in a terminal, and then reload this page.",
+        command("rollcage run demo -n 4"),
+      );
   return [
-    h("div", { class: "line tally", role: "status" }, h("b", {}, counted(list.total, "episode")), narrowings, isFiltered && list.total > 0 && h("a", { href: episodesAddress({}) }, "Clear the filter")),
+    h(
+      "div",
+      { class: "line tally", role: "status" },
+      h("b", {}, counted(list.total, "episode")),
+      narrowings,
+      isFiltered && list.total > 0 && h("a", { href: episodesAddress({}) }, "Clear the filter"),
+    ),
     h("div", {}, pendingNotice(list)),
     list.total > 0 ? episodeTable(list.episodes, filter) : list.pending === 0 && none,
     pager(offset, list.total, (at) => episodesAddress({ ...filter, offset: at })),

@@ -9,7 +9,8 @@ const digits = (value, options) => value.toLocaleString("en", options).replace("
 export const count = (value) => digits(value, {});
 
 /** @param {number} value @param {string} noun */
-export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : /x$/.test(noun) ? "es" : "s"}`;
+export const counted = (value, noun) =>
+  `${count(value)} ${noun}${value === 1 ? "" : /x$/.test(noun) ? "es" : "s"}`;
 
 /** Rounding never makes a reward look full, or nil. @param {number | null | undefined} value */
 export function decimal(value) {
@@ -24,7 +25,8 @@ export function decimal(value) {
 export const signed = (value) => (value !== null && value > 0 ? "+" : "") + decimal(value);
 
 /** @param {number} value */
-export const rough = (value) => digits(value, value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+export const rough = (value) =>
+  digits(value, value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
 
 /** @param {number | null} seconds */
 export function duration(seconds) {
@@ -47,7 +49,14 @@ export function size(bytes) {
 export function moment(time) {
   const date = new Date(time);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
-  return date.toLocaleString(undefined, { year, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hour12: false });
+  return date.toLocaleString(undefined, {
+    year,
+    month: "short",
+    day: "numeric",
+    hour: "2-digit",
+    minute: "2-digit",
+    hour12: false,
+  });
 }
 
 /** A world's own time, which has nothing to do with the reader's zone. @param {string} time */

@@ -26,7 +26,9 @@ function scoreLine(name, { score, weight, gate, reason, penalty, ...more }, patt
       score !== null && reward(score),
     ),
     reason && longText(reason, "dim", pattern),
-    Object.entries(more).map(([key, value]) => folded(key, longText(JSON.stringify(value, null, 2), "code", pattern))),
+    Object.entries(more).map(([key, value]) =>
+      folded(key, longText(JSON.stringify(value, null, 2), "code", pattern)),
+    ),
   );
 }
 
@@ -46,7 +48,9 @@ function graderOutput({ state, check, output, problem, exit_status: status, time
 
 /** @param {StoredEpisode} episode @param {RegExp | null} pattern */
 export function gradeCard({ outcome, events }, pattern) {
-  const scores = Object.entries(outcome.rewards ?? {}).map(([name, value]) => scoreLine(name, asScore(value), pattern));
+  const scores = Object.entries(outcome.rewards ?? {}).map(([name, value]) =>
+    scoreLine(name, asScore(value), pattern),
+  );
   const why = outcome.status === "unscored" ? "The task has no grader." : "No grader gave a score.";
   return card(
     "Grades",

@@ -23,7 +23,14 @@ function turnsOf(events) {
 /** A turn without its times and ids, which always differ. @param {EpisodeEvent[] | undefined} turn */
 function substance(turn) {
   const said = turn?.filter(({ kind }) => kind === "message" || kind === "tool_result");
-  return JSON.stringify(said?.map(({ data }) => [data.text, data.reasoning, data.images, data.tool_calls?.map((call) => [call.name, call.arguments])]));
+  return JSON.stringify(
+    said?.map(({ data }) => [
+      data.text,
+      data.reasoning,
+      data.images,
+      data.tool_calls?.map((call) => [call.name, call.arguments]),
+    ]),
+  );
 }
 
 /** @param {StoredEpisode} episode */
@@ -34,7 +41,11 @@ function title({ outcome }) {
     outcome.status === "scored" && reward(outcome.reward),
     h("a", { href: address("episodes", outcome.episode, { run: outcome.run }) }, shortId(outcome.episode)),
     endingBadges(outcome),
-    h("span", { class: "dim" }, `${brief(outcome.agent)}, repeat ${outcome.repeat}, ${counted(outcome.usage.turns, "turn")}, ${duration(outcome.seconds)}`),
+    h(
+      "span",
+      { class: "dim" },
+      `${brief(outcome.agent)}, repeat ${outcome.repeat}, ${counted(outcome.usage.turns, "turn")}, ${duration(outcome.seconds)}`,
+    ),
   );
 }
 
@@ -42,12 +53,19 @@ function title({ outcome }) {
 function results(episode) {
   const { outcome, events } = episode;
   const world = events.findLast(({ kind }) => kind === "world")?.data;
-  return [outcome.error && notice(longText(outcome.error), "bad"), gradeCard(episode, null), fileCard(events), world && rowCard(world.changes ?? [])];
+  return [
+    outcome.error && notice(longText(outcome.error), "bad"),
+    gradeCard(episode, null),
+    fileCard(events),
+    world && rowCard(world.changes ?? []),
+  ];
 }
 
 /** @param {StoredEpisode[]} episodes @param {(episode: StoredEpisode, side: number) => Child} draw @param {string} [kind] */
 function both(episodes, draw, kind = "") {
-  const halves = episodes.map((episode, side) => h("div", { class: "stack", "data-side": shortId(episode.outcome.episode) }, draw(episode, side)));
+  const halves = episodes.map((episode, side) =>
+    h("div", { class: "stack", "data-side": shortId(episode.outcome.episode) }, draw(episode, side)),
+  );
   return h("div", { class: `pair ${kind}` }, halves);
 }
 
@@ -60,11 +78,24 @@ function turnRows(episodes) {
     /** @param {StoredEpisode} episode @param {number} side */
     const draw = ({ outcome, flags }, side) =>
       turns[side][at]
-        ? h("ol", { class: "transcript" }, turns[side][at].map((event) => eventBlock(event, { started: outcome.started, pattern: null, flags })))
+        ? h(
+            "ol",
+            { class: "transcript" },
+            turns[side][at].map((event) =>
+              eventBlock(event, { started: outcome.started, pattern: null, flags }),
+            ),
+          )
         : h("p", { class: "dim" }, "It had ended.");
-    const mark = isSame ? h("span", { class: "dim" }, "the same in both") : at === same.indexOf(false) && badge("first difference", "warn");
+    const mark = isSame
+      ? h("span", { class: "dim" }, "the same in both")
+      : at === same.indexOf(false) && badge("first difference", "warn");
     const name = at === 0 ? "Prompt" : `Turn ${at}`;
-    return h("section", { class: "card", "aria-label": name }, h("header", {}, h("h2", {}, name), mark), isSame ? draw(episodes[0], 0) : both(episodes, draw));
+    return h(
+      "section",
+      { class: "card", "aria-label": name },
+      h("header", {}, h("h2", {}, name), mark),
+      isSame ? draw(episodes[0], 0) : both(episodes, draw),
+    );
   });
 }
 
@@ -73,12 +104,22 @@ export async function showPair({ main, params, signal }) {
   const [a, b] = [params.get("a"), params.get("b")];
   if (!a || !b) {
     const list = h("a", { class: "button", href: address("episodes") }, "See the episodes");
-    return put(main, heading("Side by side"), empty("Choose two episodes", "Open one, and choose Side by side in its group.", list));
+    return put(
+      main,
+      heading("Side by side"),
+      empty("Choose two episodes", "Open one, and choose Side by side in its group.", list),
+    );
   }
   /** @type {StoredEpisode[]} */
   const episodes = await Promise.all([a, b].map((id) => ask(["episodes", id], {}, signal)));
   const tasks = [...new Set(episodes.map(({ outcome }) => outcome.task))].join(" and ");
   const swap = h("a", { class: "button", href: address("pair", "", { a: b, b: a }) }, "Swap sides");
   onKeys(signal, { u: () => history.back() });
-  put(main, heading(tasks, [h("span", {}, "Two episodes side by side")], swap), both(episodes, title, "titles"), turnRows(episodes), both(episodes, results));
+  put(
+    main,
+    heading(tasks, [h("span", {}, "Two episodes side by side")], swap),
+    both(episodes, title, "titles"),
+    turnRows(episodes),
+    both(episodes, results),
+  );
 }

@@ -35,7 +35,12 @@ export function card(title, aside, ...content) {
 
 /** @param {string} label @param {Child} value @param {Child} [note] */
 export function figure(label, value, note) {
-  return h("div", { class: "figure" }, h("dt", {}, label), h("dd", {}, h("b", {}, value), h("small", {}, note)));
+  return h(
+    "div",
+    { class: "figure" },
+    h("dt", {}, label),
+    h("dd", {}, h("b", {}, value), h("small", {}, note)),
+  );
 }
 
 /** @param {Child} text @param {string} [tone] good, bad, warn or live. */
@@ -61,7 +66,10 @@ export const notice = (text, tone = "") => h("div", { class: `notice ${tone}` },
 
 /** @param {Indexed} answer */
 export function pendingNotice({ pending }) {
-  return pending > 0 && notice(`Indexing ${counted(pending, "stored episode")}. They join these figures as it goes.`);
+  return (
+    pending > 0 &&
+    notice(`Indexing ${counted(pending, "stored episode")}. They join these figures as it goes.`)
+  );
 }
 
 /** A command to copy into a shell. @param {string} text */
@@ -71,7 +79,10 @@ export function command(text) {
   async function copy(self) {
     getSelection()?.selectAllChildren(code);
     // A page that is neither on loopback nor behind TLS has no clipboard.
-    const isCopied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+    const isCopied = await navigator.clipboard?.writeText(code.textContent).then(
+      () => true,
+      () => false,
+    );
     self.textContent = isCopied ? "Copied" : "Press Ctrl-C";
     setTimeout(() => self.replaceChildren("Copy"), 2000);
   }
@@ -90,8 +101,18 @@ export function empty(title, advice, ...more) {
  * @param {{ name: string, kind?: string, cell: (row: Row) => Child }[]} columns @param {Row[]} rows
  */
 export function table(columns, rows) {
-  const head = h("tr", {}, columns.map(({ name, kind }) => h("th", { class: kind, scope: "col" }, name)));
-  const body = rows.map((row) => h("tr", {}, columns.map(({ kind, cell }) => h("td", { class: kind }, cell(row)))));
+  const head = h(
+    "tr",
+    {},
+    columns.map(({ name, kind }) => h("th", { class: kind, scope: "col" }, name)),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      columns.map(({ kind, cell }) => h("td", { class: kind }, cell(row))),
+    ),
+  );
   return h("div", { class: "table" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
@@ -106,11 +127,18 @@ export function pager(offset, total, addressAt) {
   if (total <= PAGE && offset === 0) return null;
   const last = Math.max(Math.ceil(total / PAGE) - 1, 0) * PAGE;
   /** @param {string} text @param {number} to @param {boolean} leadsOn */
-  const step = (text, to, leadsOn) => h("a", { class: "button", href: leadsOn && addressAt(to || null) }, text);
+  const step = (text, to, leadsOn) =>
+    h("a", { class: "button", href: leadsOn && addressAt(to || null) }, text);
   return h(
     "nav",
     { class: "pager", "aria-label": "Pages" },
-    h("span", { class: "dim" }, offset < total ? `${count(offset + 1)}–${count(Math.min(offset + PAGE, total))} of ${count(total)}` : "Past the end"),
+    h(
+      "span",
+      { class: "dim" },
+      offset < total
+        ? `${count(offset + 1)}–${count(Math.min(offset + PAGE, total))} of ${count(total)}`
+        : "Past the end",
+    ),
     step("Previous", Math.min(Math.max(offset - PAGE, 0), last), offset > 0),
     step("Next", offset + PAGE, offset + PAGE < total),
   );
@@ -119,19 +147,28 @@ export function pager(offset, total, addressAt) {
 /** Names and values, leaving out those that have none. @param {Record<string, Child>} entries */
 export function details(entries) {
   const given = Object.entries(entries).filter(([, value]) => value || value === 0);
-  return h("dl", { class: "details" }, given.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return h(
+    "dl",
+    { class: "details" },
+    given.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 }
 
 /** @param {Child} summary @param {Child[]} content */
 export const folded = (summary, ...content) => h("details", {}, h("summary", {}, summary), content);
 
 /** @param {string} label @param {HTMLElement} control @param {string} [kind] */
-export const field = (label, control, kind = "") => h("label", { class: `field ${kind}` }, h("span", {}, label), control);
+export const field = (label, control, kind = "") =>
+  h("label", { class: `field ${kind}` }, h("span", {}, label), control);
 
 /** A value that is not among the choices becomes one. @param {string} name @param {string[][]} choices Each a value and its words. @param {string | null} value */
 export function select(name, choices, value) {
   const all = !value || choices.some(([choice]) => choice === value) ? choices : [...choices, [value]];
-  return h("select", { name }, all.map(([choice, words]) => h("option", { value: choice, selected: choice === value }, words ?? choice)));
+  return h(
+    "select",
+    { name },
+    all.map(([choice, words]) => h("option", { value: choice, selected: choice === value }, words ?? choice)),
+  );
 }
 
 /** Single keys, outside form controls. @param {AbortSignal} signal @param {Record<string, () => unknown>} actions */
@@ -139,7 +176,8 @@ export function onKeys(signal, actions) {
   /** @param {KeyboardEvent} event */
   function press(event) {
     const isTyping = event.target instanceof Element && event.target.matches("input, select, textarea");
-    if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(actions, event.key)) return;
+    if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(actions, event.key))
+      return;
     event.preventDefault();
     actions[event.key]();
   }

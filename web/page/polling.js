@@ -16,7 +16,8 @@ export function showTrouble(error) {
 /** @param {number} milliseconds */
 async function rest(milliseconds) {
   await new Promise((done) => setTimeout(done, milliseconds));
-  if (document.hidden) await new Promise((done) => document.addEventListener("visibilitychange", done, { once: true }));
+  if (document.hidden)
+    await new Promise((done) => document.addEventListener("visibilitychange", done, { once: true }));
 }
 
 /** @param {AbortSignal} signal @param {() => Promise<number | null>} update @param {number | null} pause */

@@ -14,8 +14,16 @@ function member(row, own, filter, words) {
     "div",
     { class: "line", "aria-current": isOwn && "true" },
     row.status === "scored" ? reward(row.reward) : badge(row.status, row.status === "error" ? "bad" : ""),
-    h("span", { class: "grow" }, h("a", { href }, words), " ", row.flags.length > 0 && badge("flagged", "flag")),
-    isOwn ? h("span", { class: "dim" }, "this one") : h("a", { href: address("pair", "", { a: own.episode, b: row.episode }) }, "Side by side"),
+    h(
+      "span",
+      { class: "grow" },
+      h("a", { href }, words),
+      " ",
+      row.flags.length > 0 && badge("flagged", "flag"),
+    ),
+    isOwn
+      ? h("span", { class: "dim" }, "this one")
+      : h("a", { href: address("pair", "", { a: own.episode, b: row.episode }) }, "Side by side"),
   );
 }
 
@@ -25,14 +33,19 @@ export function groupCard({ group, group_size: size }, own, filter) {
   const shown = group.slice(0, SHOWN_IN_GROUP).sort((one, other) => one.repeat - other.repeat);
   const hasAgents = shown.some(({ agent }) => agent !== own.agent);
   const whole = episodesAddress({ run: own.run, task: exactly(own.task), group: own.group, latest: true });
-  const rows = shown.map((row) => h("li", {}, member(row, own, filter, `Repeat ${row.repeat}${hasAgents ? `, ${brief(row.agent)}` : ""}`)));
+  const rows = shown.map((row) =>
+    h("li", {}, member(row, own, filter, `Repeat ${row.repeat}${hasAgents ? `, ${brief(row.agent)}` : ""}`)),
+  );
   return card("Group", h("a", { href: whole }, counted(size, "episode")), h("ul", { class: "rows" }, rows));
 }
 
 /** The member that has most to teach beside this one. @param {Relatives} relatives @param {Outcome} own */
 export function mostDifferent({ group }, own) {
-  const distance = (/** @type {EpisodeRow} */ row) => (row.reward === null ? -1 : Math.abs(row.reward - (own.reward ?? 0)));
-  return group.filter(({ episode }) => episode !== own.episode).sort((one, other) => distance(other) - distance(one))[0];
+  const distance = (/** @type {EpisodeRow} */ row) =>
+    row.reward === null ? -1 : Math.abs(row.reward - (own.reward ?? 0));
+  return group
+    .filter(({ episode }) => episode !== own.episode)
+    .sort((one, other) => distance(other) - distance(one))[0];
 }
 
 /** @param {Ending} ending */
@@ -55,9 +68,18 @@ export function familyCard({ family, family_size: size }, own, filter) {
       "ul",
       { class: "tree" },
       rows.map((row) =>
-        h("li", {}, member(row, own, filter, `${shortId(row.episode)}, ${howItBegan(row)}`), tree(family.filter((child) => originOf(child) === row.episode))),
+        h(
+          "li",
+          {},
+          member(row, own, filter, `${shortId(row.episode)}, ${howItBegan(row)}`),
+          tree(family.filter((child) => originOf(child) === row.episode)),
+        ),
       ),
     );
   const roots = family.filter((row) => !family.some(({ episode }) => episode === originOf(row)));
-  return card("Forks", size > family.length ? `the first ${count(family.length)}` : counted(size, "episode"), tree(roots));
+  return card(
+    "Forks",
+    size > family.length ? `the first ${count(family.length)}` : counted(size, "episode"),
+    tree(roots),
+  );
 }

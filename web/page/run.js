@@ -4,7 +4,20 @@ import { bars, histogram, versionChart } from "./charts.js";
 import { ask, Refusal } from "./client.js";
 import { h, patch } from "./dom.js";
 import { brief, count, counted, decimal, duration, moment, rough, shortId } from "./format.js";
-import { badge, card, command, dotted, endingBadges, figure, heading, notice, pendingNotice, reward, rowLink, table } from "./parts.js";
+import {
+  badge,
+  card,
+  command,
+  dotted,
+  endingBadges,
+  figure,
+  heading,
+  notice,
+  pendingNotice,
+  reward,
+  rowLink,
+  table,
+} from "./parts.js";
 import { keepUpdated, LATER, SOON } from "./polling.js";
 import { runBadges, runName, runProgress, total, unfinished } from "./runs.js";
 
@@ -30,10 +43,19 @@ function figures(run, live) {
     { class: "figures" },
     figure("Progress", `${count(attempted)} of ${count(Math.max(run.planned, attempted))}`, runProgress(run)),
     means,
-    figure("Scored", `${count(total(run, "scored"))} of ${count(attempted)}`, counted(total(run, "errors"), "error")),
-    figure("Episodes a second", run.rate === null ? "–" : rough(run.rate), `busy for ${duration(run.busy_seconds)}`),
+    figure(
+      "Scored",
+      `${count(total(run, "scored"))} of ${count(attempted)}`,
+      counted(total(run, "errors"), "error"),
+    ),
+    figure(
+      "Episodes a second",
+      run.rate === null ? "–" : rough(run.rate),
+      `busy for ${duration(run.busy_seconds)}`,
+    ),
     live && figure("In flight", count(live.in_flight), counted(live.sandboxes, "live sandbox")),
-    live?.policy && figure("Policy version", count(live.policy.version), live.policy.paused ? "paused" : "generating"),
+    live?.policy &&
+      figure("Policy version", count(live.policy.version), live.policy.paused ? "paused" : "generating"),
   );
 }
 
@@ -52,26 +74,54 @@ function countBars(run, name, counts, toneOf) {
 
 /** @param {RunFigures} run */
 function rewardCards(run) {
-  const spread = histogram(run.histogram, (bin) => episodesAddress({ run: run.run, least: bin.lowest, most: bin.highest, latest: true }));
+  const spread = histogram(run.histogram, (bin) =>
+    episodesAddress({ run: run.run, least: bin.lowest, most: bin.highest, latest: true }),
+  );
   return [
-    card("Rewards", "of scored episodes", total(run, "scored") > 0 ? spread : nothing("No episode has been scored.")),
+    card(
+      "Rewards",
+      "of scored episodes",
+      total(run, "scored") > 0 ? spread : nothing("No episode has been scored."),
+    ),
     run.versions.length > 0 &&
-      card("Reward by policy version", "mean", versionChart(run.versions, ({ first }) => episodesAddress({ run: run.run, policy: first }))),
+      card(
+        "Reward by policy version",
+        "mean",
+        versionChart(run.versions, ({ first }) => episodesAddress({ run: run.run, policy: first })),
+      ),
   ];
 }
 
 /** @param {RunFigures} run */
 function phaseCard(run) {
   const episodes = total(run, "indexed");
-  const rows = run.phases.map(({ type, seconds }) => ({ label: type, value: seconds, text: duration(seconds / episodes) }));
-  return card("Time by phase", "for each episode", rows.length > 0 ? bars(rows) : nothing("No step has ended."));
+  const rows = run.phases.map(({ type, seconds }) => ({
+    label: type,
+    value: seconds,
+    text: duration(seconds / episodes),
+  }));
+  return card(
+    "Time by phase",
+    "for each episode",
+    rows.length > 0 ? bars(rows) : nothing("No step has ended."),
+  );
 }
 
 /** @param {RunFigures} run */
 function slowestCard(run) {
   const rows = table(
     [
-      { name: "Task", kind: "wide", cell: (row) => h("div", { class: "line" }, rowLink(address("episodes", row.episode, { run: run.run, order: "slowest" }), row.task), endingBadges(row)) },
+      {
+        name: "Task",
+        kind: "wide",
+        cell: (row) =>
+          h(
+            "div",
+            { class: "line" },
+            rowLink(address("episodes", row.episode, { run: run.run, order: "slowest" }), row.task),
+            endingBadges(row),
+          ),
+      },
       { name: "Reward", kind: "number", cell: (row) => reward(row.reward) },
       { name: "Time", kind: "number", cell: (row) => duration(row.seconds) },
     ],
@@ -85,19 +135,37 @@ function slowestCard(run) {
 /** @param {RunFigures} run @param {LiveRun} live */
 function flightCard(run, live) {
   /** @param {Flight} flight */
-  const straggles = ({ seconds }) => run.median_seconds !== null && seconds > Math.max(STRAGGLING * run.median_seconds, 1);
+  const straggles = ({ seconds }) =>
+    run.median_seconds !== null && seconds > Math.max(STRAGGLING * run.median_seconds, 1);
   const rows = table(
     [
-      { name: "Task", kind: "wide", cell: (row) => h("div", { class: "line" }, rowLink(address("episodes", row.episode, { run: run.run }), row.task), straggles(row) && badge("straggler", "warn")) },
+      {
+        name: "Task",
+        kind: "wide",
+        cell: (row) =>
+          h(
+            "div",
+            { class: "line" },
+            rowLink(address("episodes", row.episode, { run: run.run }), row.task),
+            straggles(row) && badge("straggler", "warn"),
+          ),
+      },
       { name: "Repeat", kind: "number minor", cell: (row) => row.repeat },
       { name: "Step", kind: "clipped", cell: (row) => row.steps.map(({ id }) => id).join(", ") || "–" },
-      { name: "Sandboxes", kind: "minor clipped", cell: (row) => row.sandboxes.map(({ step, image }) => `${step} (${image})`).join(", ") || "–" },
+      {
+        name: "Sandboxes",
+        kind: "minor clipped",
+        cell: (row) => row.sandboxes.map(({ step, image }) => `${step} (${image})`).join(", ") || "–",
+      },
       { name: "Events", kind: "number minor", cell: (row) => count(row.events) },
       { name: "Time", kind: "number", cell: (row) => duration(row.seconds) },
     ],
     live.episodes.slice(0, SHOWN_IN_FLIGHT),
   );
-  const which = live.in_flight > SHOWN_IN_FLIGHT ? `the ${SHOWN_IN_FLIGHT} longest of ${count(live.in_flight)}` : "longest first";
+  const which =
+    live.in_flight > SHOWN_IN_FLIGHT
+      ? `the ${SHOWN_IN_FLIGHT} longest of ${count(live.in_flight)}`
+      : "longest first";
   return card("In flight", which, live.in_flight > 0 ? rows : nothing("No episode is in flight."));
 }
 
@@ -142,7 +210,14 @@ export async function showRun({ main, id, signal }) {
         "div",
         {},
         total(run, "indexed") < run.outcomes && !run.running && pendingNotice(run),
-        left > 0 && notice([`${counted(left, "episode")} failed or never ended. To play ${left > 1 ? "them" : "it"}:`, command(`rollcage resume ${run.run}`)], "warn"),
+        left > 0 &&
+          notice(
+            [
+              `${counted(left, "episode")} failed or never ended. To play ${left > 1 ? "them" : "it"}:`,
+              command(`rollcage resume ${run.run}`),
+            ],
+            "warn",
+          ),
       ),
       figures(run, live),
       h(
@@ -151,9 +226,21 @@ export async function showRun({ main, id, signal }) {
         rewardCards(run),
         phaseCard(run),
         slowestCard(run),
-        card("Faults by owner", "of all attempts", countBars(run, "fault", run.faults, (fault) => (fault === "agent" ? "warn" : "bad"))),
-        card("Stops", null, countBars(run, "stop", run.stops, (stop) => (stop === "done" ? "" : "warn"))),
-        card("Audit flags", "leads to read", countBars(run, "flag", run.flags, () => "warn")),
+        card(
+          "Faults by owner",
+          "of all attempts",
+          countBars(run, "fault", run.faults, (fault) => (fault === "agent" ? "warn" : "bad")),
+        ),
+        card(
+          "Stops",
+          null,
+          countBars(run, "stop", run.stops, (stop) => (stop === "done" ? "" : "warn")),
+        ),
+        card(
+          "Audit flags",
+          "leads to read",
+          countBars(run, "flag", run.flags, () => "warn"),
+        ),
       ),
       live && flightCard(run, live),
     );

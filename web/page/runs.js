@@ -4,7 +4,20 @@ import { progress } from "./charts.js";
 import { ask, get } from "./client.js";
 import { h, patch } from "./dom.js";
 import { brief, count, counted, moment, shortId } from "./format.js";
-import { badge, card, command, empty, heading, offsetIn, PAGE, pager, pendingNotice, reward, rowLink, table } from "./parts.js";
+import {
+  badge,
+  card,
+  command,
+  empty,
+  heading,
+  offsetIn,
+  PAGE,
+  pager,
+  pendingNotice,
+  reward,
+  rowLink,
+  table,
+} from "./parts.js";
 import { keepUpdated, LATER, SOON } from "./polling.js";
 
 /** Over all of a run's agents. @param {RunRow} run @param {"attempted" | "scored" | "errors" | "cancelled" | "flagged" | "indexed"} name */
@@ -31,7 +44,12 @@ export function runBadges(run) {
 
 /** @param {RunRow} run */
 export function runProgress(run) {
-  const [attempted, scored, errors, cancelled] = /** @type {const} */ (["attempted", "scored", "errors", "cancelled"]).map((name) => total(run, name));
+  const [attempted, scored, errors, cancelled] = /** @type {const} */ ([
+    "attempted",
+    "scored",
+    "errors",
+    "cancelled",
+  ]).map((name) => total(run, name));
   const parts = [
     { value: scored, tone: "", label: "scored" },
     { value: attempted - scored - errors - cancelled, tone: "plain", label: "unscored" },
@@ -42,17 +60,35 @@ export function runProgress(run) {
 }
 
 /** @param {number} value @param {string} tone */
-const unlessNone = (value, tone) => h("span", { class: value > 0 ? tone : "dim" }, value > 0 ? count(value) : "–");
+const unlessNone = (value, tone) =>
+  h("span", { class: value > 0 ? tone : "dim" }, value > 0 ? count(value) : "–");
 
 /** @param {RunRow[]} runs */
 function runTable(runs) {
   return table(
     [
-      { name: "Tasks", kind: "wide", cell: (run) => h("div", { class: "line" }, rowLink(address("runs", run.run), runName(run)), runBadges(run)) },
-      { name: "Agent", kind: "minor clipped", cell: (run) => run.agents.map(({ agent }) => h("div", { title: agent }, brief(agent))) },
-      { name: "Mean reward", kind: "number", cell: (run) => run.agents.map(({ mean }) => h("div", {}, reward(mean))) },
+      {
+        name: "Tasks",
+        kind: "wide",
+        cell: (run) =>
+          h("div", { class: "line" }, rowLink(address("runs", run.run), runName(run)), runBadges(run)),
+      },
+      {
+        name: "Agent",
+        kind: "minor clipped",
+        cell: (run) => run.agents.map(({ agent }) => h("div", { title: agent }, brief(agent))),
+      },
+      {
+        name: "Mean reward",
+        kind: "number",
+        cell: (run) => run.agents.map(({ mean }) => h("div", {}, reward(mean))),
+      },
       { name: "Progress", kind: "minor meter", cell: runProgress },
-      { name: "Scored", kind: "number", cell: (run) => `${count(total(run, "scored"))} of ${count(total(run, "attempted"))}` },
+      {
+        name: "Scored",
+        kind: "number",
+        cell: (run) => `${count(total(run, "scored"))} of ${count(total(run, "attempted"))}`,
+      },
       { name: "Errors", kind: "number minor", cell: (run) => unlessNone(total(run, "errors"), "bad") },
       { name: "Flagged", kind: "number minor", cell: (run) => unlessNone(total(run, "flagged"), "warn") },
       { name: "Begun", kind: "minor dim", cell: (run) => moment(run.created) },
@@ -90,7 +126,11 @@ export async function showRuns({ main, params, signal, about }) {
       heading("Runs", [h("span", {}, counted(list.total, "run"), " in ", h("code", {}, about.home))]),
       h("div", {}, pendingNotice(list)),
       list.total === 0
-        ? empty("No runs yet", "Start one in a terminal, and it appears here.", command("rollcage run demo -n 4"))
+        ? empty(
+            "No runs yet",
+            "Start one in a terminal, and it appears here.",
+            command("rollcage run demo -n 4"),
+          )
         : [runTable(list.runs), pager(offset, list.total, (at) => address("runs", "", { offset: at }))],
       sandboxes,
     );

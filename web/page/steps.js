@@ -10,15 +10,22 @@ const BAR = 10;
 
 /** Seconds from the episode's start. @param {EpisodeEvent[]} events @param {string} started @param {Flight} [flight] @returns {Span[]} */
 function spansOf(events, started, flight) {
-  const ended = events.filter(({ kind }) => kind === "step").map(({ time, data }) => {
-    const { id = "", type = "", needs = [], seconds = 0 } = data;
-    const to = (Date.parse(time) - Date.parse(started)) / 1000;
-    // A fork and a new grade hold the steps of the episode that they came from.
-    const state = to < 0 ? "earlier" : data.error ? "failed" : data.skipped ? "skipped" : "";
-    return { id, type, needs, seconds, state, from: Math.max(to - seconds, 0), to: Math.max(to, 0) };
-  });
+  const ended = events
+    .filter(({ kind }) => kind === "step")
+    .map(({ time, data }) => {
+      const { id = "", type = "", needs = [], seconds = 0 } = data;
+      const to = (Date.parse(time) - Date.parse(started)) / 1000;
+      // A fork and a new grade hold the steps of the episode that they came from.
+      const state = to < 0 ? "earlier" : data.error ? "failed" : data.skipped ? "skipped" : "";
+      return { id, type, needs, seconds, state, from: Math.max(to - seconds, 0), to: Math.max(to, 0) };
+    });
   const now = flight?.seconds ?? 0;
-  const running = flight?.steps.map((step) => ({ ...step, state: "running", from: Math.max(now - step.seconds, 0), to: now }));
+  const running = flight?.steps.map((step) => ({
+    ...step,
+    state: "running",
+    from: Math.max(now - step.seconds, 0),
+    to: now,
+  }));
   return [...ended, ...(running ?? [])];
 }
 
@@ -39,7 +46,14 @@ function drawing(spans, length) {
     }),
   );
   const bars = spans.map(({ from, to, state }, row) =>
-    svg("rect", { class: state, x: percent(from, length), width: percent(Math.max(to - from, length / 50), length), y: middle(row) - BAR / 2, height: BAR, rx: 2 }),
+    svg("rect", {
+      class: state,
+      x: percent(from, length),
+      width: percent(Math.max(to - from, length / 50), length),
+      y: middle(row) - BAR / 2,
+      height: BAR,
+      rx: 2,
+    }),
   );
   return svg("svg", { height: spans.length * ROW, "aria-hidden": "true" }, edges, bars);
 }
@@ -53,7 +67,21 @@ export function stepCard(events, started, flight) {
     h("li", { title: `${id}, of type ${type}${needs.length > 0 ? `, after ${needs.join(", ")}` : ""}` }, id),
   );
   const times = spans.map(({ state, seconds }) =>
-    h("li", { class: state === "failed" ? "bad" : "dim" }, state === "skipped" || state === "earlier" ? state : duration(seconds)),
+    h(
+      "li",
+      { class: state === "failed" ? "bad" : "dim" },
+      state === "skipped" || state === "earlier" ? state : duration(seconds),
+    ),
   );
-  return card("Steps", null, h("div", { class: "steps" }, h("ol", {}, names), drawing(spans, length), h("ol", { class: "number" }, times)));
+  return card(
+    "Steps",
+    null,
+    h(
+      "div",
+      { class: "steps" },
+      h("ol", {}, names),
+      drawing(spans, length),
+      h("ol", { class: "number" }, times),
+    ),
+  );
 }

@@ -16,7 +16,9 @@ export function searchPattern(search) {
   const terms = [...(search ?? "").matchAll(/"([^"]*)"?|[^\s"]+/g)].flatMap(([whole, quoted]) => {
     const term = quoted ?? whole;
     const words = term.match(new RegExp(`${LETTER}+`, "gu"));
-    return words ? [words.join("[^\\p{L}\\p{N}]{1,40}") + (term.endsWith("*") ? `${LETTER}*` : `(?!${LETTER})`)] : [];
+    return words
+      ? [words.join("[^\\p{L}\\p{N}]{1,40}") + (term.endsWith("*") ? `${LETTER}*` : `(?!${LETTER})`)]
+      : [];
   });
   const start = `(?:(?<!${LETTER})|(?<=\\\\[nrt]|\\[[0-9;]{0,20}m))`;
   return terms.length > 0 ? new RegExp(`${start}(?:${terms.join("|")})`, "giu") : null;
@@ -34,7 +36,8 @@ function marked(text, pattern) {
 }
 
 /** No cut falls within a surrogate pair or a CRLF. @param {string} text @param {number} at */
-const boundary = (text, at) => (/^(?:[\ud800-\udbff][\udc00-\udfff]|\r\n)$/.test(text.slice(at - 1, at + 1)) ? at + 1 : at);
+const boundary = (text, at) =>
+  /^(?:[\ud800-\udbff][\udc00-\udfff]|\r\n)$/.test(text.slice(at - 1, at + 1)) ? at + 1 : at;
 
 /** The stretches to show at first, in order. @param {string} text @param {RegExp | null} pattern */
 function stretches(text, pattern) {
@@ -43,7 +46,10 @@ function stretches(text, pattern) {
   const wanted = [];
   for (const match of pattern ? text.matchAll(pattern) : []) {
     if (match.index + match[0].length <= head) continue;
-    if (wanted.push([match.index - AROUND_MATCH, match.index + match[0].length + AROUND_MATCH]) === MOST_MATCHES) break;
+    if (
+      wanted.push([match.index - AROUND_MATCH, match.index + match[0].length + AROUND_MATCH]) === MOST_MATCHES
+    )
+      break;
   }
   wanted.push([text.length - tail, text.length]);
 

@@ -37,7 +37,9 @@ function tallied(names) {
 /** Moments that would overlap share a mark. @param {string} name @param {Moment[]} moments @param {(time: string) => number} share */
 function lane(name, moments, share) {
   const places = new Map(moments.map(({ time }) => [Math.round(share(time) * PLACES), time]));
-  const marks = [...places].map(([place, time]) => h("i", { title: worldTime(time), style: { left: percent(place, PLACES) } }));
+  const marks = [...places].map(([place, time]) =>
+    h("i", { title: worldTime(time), style: { left: percent(place, PLACES) } }),
+  );
   return [h("span", { class: "dim" }, name), h("div", { class: `lane ${name.toLowerCase()}` }, marks)];
 }
 
@@ -48,12 +50,21 @@ export function timelineCard(world) {
   if (!start) return null;
   const end = world.clock?.end ?? moments.at(-1)?.time ?? start;
   const length = Date.parse(end) - Date.parse(start);
-  const share = (/** @type {string} */ time) => Math.min(Math.max((Date.parse(time) - Date.parse(start)) / length, 0), 1);
+  const share = (/** @type {string} */ time) =>
+    Math.min(Math.max((Date.parse(time) - Date.parse(start)) / length, 0), 1);
   const lanes = h(
     "div",
     { class: "lanes" },
-    lane("Calls", moments.filter(({ calls }) => calls.length > 0), share),
-    lane("Triggers", moments.filter(({ triggers }) => triggers.length > 0), share),
+    lane(
+      "Calls",
+      moments.filter(({ calls }) => calls.length > 0),
+      share,
+    ),
+    lane(
+      "Triggers",
+      moments.filter(({ triggers }) => triggers.length > 0),
+      share,
+    ),
     h("span", {}),
     axis([worldTime(start), worldTime(end)]),
   );
@@ -63,9 +74,14 @@ export function timelineCard(world) {
       "div",
       { class: "moment" },
       h("time", { datetime: time }, worldTime(time)),
-      h("div", {}, tallied(triggers).map((name) => [badge(name, "flag"), " "]), h("code", { class: "dim" }, tallied(calls).join(", "))),
+      h(
+        "div",
+        {},
+        tallied(triggers).map((name) => [badge(name, "flag"), " "]),
+        h("code", { class: "dim" }, tallied(calls).join(", ")),
+      ),
     );
-  const fired = world.firings && `, ${counted(world.firings.length, "firing")}`;
+  const fired = world.firings && `, ${counted(world.firings.length + (world.more_firings ?? 0), "firing")}`;
   const ran = length > 0 ? `the clock ran ${duration(length / 1000)}` : "the clock stood still";
   return card("Clock and triggers", ran + (fired ?? ""), length > 0 && lanes, someOf(moments, draw));
 }

@@ -22,9 +22,13 @@ function isJson(text) {
 function controlFor(name, schema) {
   const type = typesOf(schema).join();
   const choices = schema.enum ?? (type === "boolean" ? [true, false] : null);
-  if (choices) return select(name, [[""], ...choices.map((choice) => [JSON.stringify(choice), asText(choice)])], null);
+  if (choices)
+    return select(name, [[""], ...choices.map((choice) => [JSON.stringify(choice), asText(choice)])], null);
   const examples = { array: '["JSON", "list"]', object: '{"JSON": "object"}' };
-  const placeholder = schema.default === undefined ? (type === "array" || type === "object") && examples[type] : asText(schema.default);
+  const placeholder =
+    schema.default === undefined
+      ? (type === "array" || type === "object") && examples[type]
+      : asText(schema.default);
   if (type === "integer" || type === "number") return h("input", { name, placeholder, autocomplete: "off" });
   return h("textarea", { name, rows: 1, placeholder, spellcheck: "false" });
 }
@@ -41,7 +45,12 @@ function jsonIn({ value, tagName }, schema) {
 export function toolForm(tool, call) {
   const { properties = {}, required = [] } = tool.inputSchema;
   const fields = Object.entries(properties)
-    .map(([name, schema]) => ({ name, schema, isRequired: required.includes(name), control: controlFor(name, schema) }))
+    .map(([name, schema]) => ({
+      name,
+      schema,
+      isRequired: required.includes(name),
+      control: controlFor(name, schema),
+    }))
     .sort((one, other) => Number(other.isRequired) - Number(one.isRequired));
   const send = h("button", { class: "primary" }, "Call");
   const labels = fields.map(({ name, schema, isRequired, control }) =>
@@ -66,7 +75,9 @@ export function toolForm(tool, call) {
     const given = fields.filter(({ control }) => control.value !== "");
     send.disabled = true;
     try {
-      await call(`{${given.map(({ name, schema, control }) => `${JSON.stringify(name)}:${jsonIn(control, schema)}`).join()}}`);
+      await call(
+        `{${given.map(({ name, schema, control }) => `${JSON.stringify(name)}:${jsonIn(control, schema)}`).join()}}`,
+      );
     } finally {
       send.disabled = false;
     }

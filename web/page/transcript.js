@@ -13,7 +13,10 @@ const SPEAKERS = { system: "System", user: "User", agent: "Agent" };
 function toolCall({ name, arguments: given, raw_arguments: raw }, pattern) {
   const { command, ...others } = given ?? {};
   const isShell = name.toLowerCase() === "bash" && typeof command === "string";
-  const rest = Object.entries((isShell ? others : given) ?? {}).map(([key, value]) => [key, longText(asText(value), "code", pattern)]);
+  const rest = Object.entries((isShell ? others : given) ?? {}).map(([key, value]) => [
+    key,
+    longText(asText(value), "code", pattern),
+  ]);
   return h(
     "div",
     { class: "call" },
@@ -27,7 +30,13 @@ function toolCall({ name, arguments: given, raw_arguments: raw }, pattern) {
 function message({ role, agent, time, data }, { started, pattern }) {
   const since = (Date.parse(time) - Date.parse(started)) / 1000;
   return [
-    h("header", {}, h("b", {}, SPEAKERS[role] ?? role), agent && badge(agent), since >= 0 && h("time", { datetime: time, title: time }, duration(since))),
+    h(
+      "header",
+      {},
+      h("b", {}, SPEAKERS[role] ?? role),
+      agent && badge(agent),
+      since >= 0 && h("time", { datetime: time, title: time }, duration(since)),
+    ),
     data.reasoning && longText(data.reasoning, "reasoning", pattern),
     data.text && longText(data.text.trimEnd(), "", pattern),
     pictures(data.images),
@@ -44,7 +53,9 @@ function toolResult({ data }, { pattern }) {
   ].filter(Boolean);
   return [
     marks.length > 0 && h("div", { class: "line" }, marks),
-    data.text ? longText(data.text.replace(/\n$/, ""), "code", pattern) : !data.images?.length && h("i", { class: "dim" }, "No output"),
+    data.text
+      ? longText(data.text.replace(/\n$/, ""), "code", pattern)
+      : !data.images?.length && h("i", { class: "dim" }, "No output"),
     pictures(data.images),
   ];
 }
@@ -55,7 +66,9 @@ function content(event, reading) {
   if (kind === "message") return message(event, reading);
   if (kind === "tool_result") return toolResult(event, reading);
   if (kind === "note" || kind === "network") return longText(data.text ?? "", "", reading.pattern);
-  return kind === "step" && data.error ? longText(`Step ${data.id} failed: ${data.error}`, "bad", reading.pattern) : null;
+  return kind === "step" && data.error
+    ? longText(`Step ${data.id} failed: ${data.error}`, "bad", reading.pattern)
+    : null;
 }
 
 /** Null for an event that another card shows. @param {EpisodeEvent} event @param {Reading} reading */

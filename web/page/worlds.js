@@ -22,15 +22,37 @@ export async function showWorlds({ main, signal }) {
   const sections = Object.entries(SOURCES).map(([source, title]) => {
     const tiles = worlds
       .filter((world) => world.source === source)
-      .map(({ name, description }) => h("a", { class: "card tile", href: address("worlds", name) }, h("b", {}, name), h("span", { class: "dim" }, description)));
-    return tiles.length > 0 && h("section", { class: "stack", "aria-label": title }, h("h2", {}, title), h("div", { class: "tiles" }, tiles));
+      .map(({ name, description }) =>
+        h(
+          "a",
+          { class: "card tile", href: address("worlds", name) },
+          h("b", {}, name),
+          h("span", { class: "dim" }, description),
+        ),
+      );
+    return (
+      tiles.length > 0 &&
+      h(
+        "section",
+        { class: "stack", "aria-label": title },
+        h("h2", {}, title),
+        h("div", { class: "tiles" }, tiles),
+      )
+    );
   });
-  put(main, heading("Worlds", [h("span", {}, prose("To add one of your own, run `rollcage view FOLDER`."))]), sections);
+  put(
+    main,
+    heading("Worlds", [h("span", {}, prose("To add one of your own, run `rollcage view FOLDER`."))]),
+    sections,
+  );
 }
 
 /** @param {Trial} trial @param {Trial["roles"][number]} role */
 function worldCard({ description, apps }, role) {
-  const lines = apps.map(({ name, description, tools }) => [name, [description, " ", h("span", { class: "dim" }, counted(tools.length, "tool"))]]);
+  const lines = apps.map(({ name, description, tools }) => [
+    name,
+    [description, " ", h("span", { class: "dim" }, counted(tools.length, "tool"))],
+  ]);
   return card(
     "Card",
     role.card.deterministic === false ? "not deterministic" : "deterministic",
@@ -74,8 +96,16 @@ class TrialView {
   showChoices() {
     const { tools } = this.role;
     if (!tools.some(({ name }) => name === this.toolName)) this.toolName = tools[0]?.name ?? "";
-    const roles = select("role", this.trial.roles.map(({ name }) => [name]), this.role.name);
-    const names = select("tool", tools.map(({ name }) => [name]), this.toolName);
+    const roles = select(
+      "role",
+      this.trial.roles.map(({ name }) => [name]),
+      this.role.name,
+    );
+    const names = select(
+      "tool",
+      tools.map(({ name }) => [name]),
+      this.toolName,
+    );
     roles.addEventListener("change", () => {
       this.role = this.trial.roles[roles.selectedIndex];
       this.showChoices();
@@ -94,7 +124,10 @@ class TrialView {
     put(
       this.tool,
       tool
-        ? [longText(tool.description ?? ""), toolForm(tool, (argumentText) => this.call(tool.name, argumentText))]
+        ? [
+            longText(tool.description ?? ""),
+            toolForm(tool, (argumentText) => this.call(tool.name, argumentText)),
+          ]
         : h("p", { class: "dim" }, "This role has no tools. Choose another."),
     );
   }
@@ -124,7 +157,12 @@ export async function showWorld({ main, id, params, signal }) {
   const seed = Number(params.get("seed") ?? 0);
   const view = new TrialView(await post(["trials"], JSON.stringify({ world: id, seed }), signal), signal);
   const seedInput = h("input", { class: "seed", type: "number", min: 0, required: true, value: seed });
-  const again = h("form", { class: "tools" }, h("label", { class: "line" }, "Seed", seedInput), h("button", {}, "Start again"));
+  const again = h(
+    "form",
+    { class: "tools" },
+    h("label", { class: "line" }, "Seed", seedInput),
+    h("button", {}, "Start again"),
+  );
   again.addEventListener("submit", (event) => {
     event.preventDefault();
     history.replaceState(null, "", address("worlds", id, { seed: seedInput.valueAsNumber || null }));
@@ -133,6 +171,11 @@ export async function showWorld({ main, id, params, signal }) {
   put(
     main,
     heading(id, dotted("A private copy, which nothing else sees", ["its clock reads ", view.clock]), again),
-    h("div", { class: "halves" }, card("Try a tool", null, view.chooser, view.tool), h("div", { class: "stack" }, view.answer, view.about)),
+    h(
+      "div",
+      { class: "halves" },
+      card("Try a tool", null, view.chooser, view.tool),
+      h("div", { class: "stack" }, view.answer, view.about),
+    ),
   );
 }

@@ -121,19 +121,44 @@ static int get_place(struct call *call, struct error *err)
     return ask(call, ask_place, &filter, err);
 }
 
-/* In flight first: an episode stays there until it is in the journal. */
+/* NULL unless it is in flight. A run that does not answer, such as a stopped one, must not hide what it has
+ * stored. */
+static json_t *read_in_flight(const struct call *call, const char *run, const char *episode)
+{
+    struct error ignored;
+    AUTO_JSON json_t *live = live_read_episode(call->api->settings->home, run, episode,
+                                               count_in(call, "first_event", 0), &ignored);
+
+    return json_object_set_new(live, "run", json_from_text(run)) == 0 ? take_pointer(&live) : NULL;
+}
+
+static json_t *find_in_flight(const struct call *call)
+{
+    struct error ignored;
+    AUTO_JSON json_t *answer = explorer_ask(call->api->explorer, ask_live_runs, NULL, &ignored);
+    const json_t *ids = json_object_get(answer, "runs");
+    AUTO_STRINGS struct string_list runs = {0};
+    struct live_place place;
+
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        string_list_add(&runs, json_string_value(json_array_get(ids, i)));
+    if (live_find_episode(call->api->settings->home, &runs, call->path[0], &place, &ignored) <= 0)
+        return NULL;
+    return read_in_flight(call, place.run, place.episode);
+}
+
+/* An episode is in flight until it is in the journal, so the journal has the last word. */
 static int get_episode(struct call *call, struct error *err)
 {
     const char *run = json_member_string(call->input, "run");
-    json_t *live = run ? live_read_episode(call->api->settings->home, run, call->path[0],
-                                           count_in(call, "first_event", 0), err)
-                       : NULL;
+    json_t *answer = run ? read_in_flight(call, run, call->path[0]) : NULL;
 
-    if (json_is_object(live))
-        return send_records(call, live, err);
-
-    /* A run that does not answer, such as a stopped one, must not hide what it has stored. */
-    return ask(call, ask_episode, call->path[0], err);
+    if (!answer)
+        answer = explorer_ask(call->api->explorer, ask_episode, call->path[0], err);
+    if (answer || err->code != ENOENT)
+        return send_records(call, answer, err);
+    answer = find_in_flight(call);
+    return answer ? send_records(call, answer, err) : ask(call, ask_episode, call->path[0], err);
 }
 
 static int get_relatives(struct call *call, struct error *err)

@@ -1,4 +1,5 @@
-/* The explorer's face. Its routes serve the page alone, which comes with them, so they may change in any release. */
+/* The explorer's face. Its routes serve the page alone, which comes with them, so they may change in any
+ * release. */
 #pragma once
 
 #include "api/route.h"

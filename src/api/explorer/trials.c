@@ -18,8 +18,9 @@ static int call_tool(struct call *call, struct error *err)
 {
     json_t *input = call->input;
 
-    call->reply = world_trial_call(call->api->worlds, call->path[0], json_member_string(input, "role"),
-                                   json_member_string(input, "tool"), json_object_get(input, "arguments"), err);
+    call->reply =
+        world_trial_call(call->api->worlds, call->path[0], json_member_string(input, "role"),
+                         json_member_string(input, "tool"), json_object_get(input, "arguments"), err);
     return call->reply ? 0 : -1;
 }
 

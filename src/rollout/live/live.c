@@ -7,8 +7,10 @@
 #include <sys/param.h>
 
 #include "base/fiber.h"
-#include "base/id.h"
 #include "base/json.h"
+#include "base/log.h"
+#include "rollout/claim.h"
+#include "rollout/journal.h"
 #include "rollout/live/channel.h"
 
 /* A reply has at least one event, however large. */
@@ -127,7 +129,40 @@ json_t *live_read_episode(const char *home, const char *run, const char *episode
                err);
 }
 
-json_t *live_complete_id(const char *home, const char *run, const char *prefix, struct error *err)
+int live_list_runs(struct catalog *catalog, const char *home, struct string_list *runs, struct error *err)
 {
-    return ask(home, run, json_pack("{s:o}", "prefix", id_to_json(prefix)), err);
+    AUTO_STRINGS struct string_list all = {0};
+
+    if (journal_list_runs(catalog, INT64_MAX, &all, err) < 0)
+        return -1;
+    for (size_t i = 0; i < all.count; i++) {
+        if (claim_is_held(home, all.items[i]))
+            string_list_add(runs, all.items[i]);
+    }
+    return 0;
+}
+
+int live_find_episode(const char *home, const struct string_list *runs, const char *prefix,
+                      struct live_place *place, struct error *err)
+{
+    int found = 0;
+
+    for (size_t i = 0; i < runs->count && !(found && strcmp(place->episode, prefix) == 0); i++) {
+        AUTO_JSON json_t *ids =
+            ask(home, runs->items[i], json_pack("{s:o}", "prefix", id_to_json(prefix)), err);
+
+        if (!ids)
+            log_warning("%s", err->message);
+        for (size_t j = 0; j < json_array_size(ids); j++) {
+            const char *id = json_string_value(json_array_get(ids, j));
+
+            if (found++ > 0)
+                return error_set(err, ERROR_INPUT,
+                                 "more than one id starts with \"%s\", such as %s and %s; give more of it",
+                                 prefix, place->episode, id);
+            snprintf(place->run, ID_SIZE, "%s", runs->items[i]);
+            snprintf(place->episode, ID_SIZE, "%s", id);
+        }
+    }
+    return found;
 }

@@ -1,6 +1,6 @@
 /* The native provider: namespaces, an overlay and cgroups on this machine's own kernel. */
-#include "image/lower.h"
 #include "sandbox/native/native.h"
+#include "image/lower.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -254,7 +254,8 @@ static int view_layers(struct sandbox *base, struct layer_view *view, struct err
 {
     const struct native_sandbox *box = (struct native_sandbox *)base;
 
-    *view = (struct layer_view){native_open_part(base, UPPER_FOLDER, err), &box->berth->root.layers, box->native->identity};
+    *view = (struct layer_view){native_open_part(base, UPPER_FOLDER, err), &box->berth->root.layers,
+                                box->native->identity};
     return view->top < 0 ? -1 : 0;
 }
 

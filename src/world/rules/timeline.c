@@ -31,10 +31,10 @@ static void begin_firing(struct timeline *timeline, const struct entry *event)
     char time[MOMENT_SIZE];
 
     moment_format(event->time, time);
-    timeline->current = json_pack("{s:s, s:O?, s:I, s:O*, s:O*, s:[]}", "time", time, "trigger",
-                                  json_object_get(members, "trigger_id"), "after_inputs", (json_int_t)timeline->inputs,
-                                  "tool", json_object_get(cause, "tool"), "role", json_object_get(cause, "role"),
-                                  "actions");
+    timeline->current =
+        json_pack("{s:s, s:O?, s:I, s:O*, s:O*, s:[]}", "time", time, "trigger",
+                  json_object_get(members, "trigger_id"), "after_inputs", (json_int_t)timeline->inputs,
+                  "tool", json_object_get(cause, "tool"), "role", json_object_get(cause, "role"), "actions");
     json_array_append_new(timeline->firings, timeline->current);
 }
 
@@ -61,7 +61,8 @@ static void note_failure(json_t *firing, const struct entry *event)
     AUTO_JSON json_t *members = members_of(event);
     json_t *detail = json_object_get(members, "detail");
 
-    json_object_set_new(firing, "error", detail ? json_incref(detail) : json_string("an action's check did not hold"));
+    json_object_set_new(firing, "error",
+                        detail ? json_incref(detail) : json_string("an action's check did not hold"));
 }
 
 static void note_event(struct timeline *timeline, const struct entry *event)
@@ -70,7 +71,8 @@ static void note_event(struct timeline *timeline, const struct entry *event)
         begin_firing(timeline, event);
     else if (timeline->current && strcmp(event->name, "action_ok") == 0)
         note_action(timeline->current, event);
-    else if (timeline->current && (strcmp(event->name, "action_failed") == 0 || strcmp(event->name, "failed") == 0))
+    else if (timeline->current &&
+             (strcmp(event->name, "action_failed") == 0 || strcmp(event->name, "failed") == 0))
         note_failure(timeline->current, event);
 }
 
