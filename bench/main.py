@@ -10,6 +10,7 @@ from pathlib import Path
 
 import audit
 import density
+import explorer
 import image
 import latency
 import overlap
@@ -32,6 +33,7 @@ BENCHMARKS: dict[str, Callable[[Path, int], list[Target]]] = {
     "audit": audit.run,
     "overlap": overlap.run,
     "rollout": rollout.run,
+    "explorer": explorer.run,
 }
 
 

@@ -35,14 +35,18 @@ GRADER = """grader {
 """
 
 
+def write_solution(task: Path) -> None:
+    lines = [json.dumps({"tool": tool, "arguments": arguments}) + "\n" for tool, arguments in CALLS]
+    (task / "solution.jsonl").write_text("".join(lines))
+
+
 def write_task(folder: Path) -> Path:
     task = folder / "tasks" / "refund"
     task.mkdir(parents=True)
     (task / "instruction.md").write_text("Refund the newest order in queue 7, and tell the repair desk.\n")
     (task / "task.toml").write_text(TASK)
     (task / "task.lua").write_text(GRADER)
-    lines = [json.dumps({"tool": tool, "arguments": arguments}) + "\n" for tool, arguments in CALLS]
-    (task / "solution.jsonl").write_text("".join(lines))
+    write_solution(task)
     return task
 
 

@@ -7,6 +7,7 @@ from support.builds import Builder
 from support.image_server import ImageServer
 from support.images import write_busybox_root
 from support.internet import Internet
+from support.page import Tab, open_chromium
 from support.program import Rollcage
 from support.rollouts import Service
 from support.sdk import open_face
@@ -101,6 +102,20 @@ def service(rollcage):
     """A running `rollcage serve --runs`; see support/rollouts.py."""
     with Service(rollcage) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    """Debian's, through Playwright; see support/page.py."""
+    with open_chromium(tmp_path_factory.mktemp("chromium")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(chromium):
+    """A page of a fresh profile. The test fails if its console had an error that was not expected."""
+    with Tab(chromium) as opened:
+        yield opened
 
 
 @pytest.fixture(params=["blocking", "async"])

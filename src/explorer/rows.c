@@ -123,10 +123,10 @@ int row_add_episode(json_t *rows, struct catalog *catalog, int64_t number, struc
     if (!outcome)
         return error_blame(err, ERROR_SYSTEM);
 
-    json_t *row =
-        json_pack("{s:o, s:I, s:o, s:b}", "error", json_from_text(catalog_text(query, 1)), "turns",
-                  (json_int_t)sqlite3_column_int64(query, 2), "flags",
-                  flag_names(sqlite3_column_int(query, 3)), "retried", sqlite3_column_int(query, 4));
+    json_t *row = json_pack(
+        "{s:o, s:I, s:o, s:b}", "error", json_from_text((const char *)sqlite3_column_text(query, 1)), "turns",
+        (json_int_t)sqlite3_column_int64(query, 2), "flags", flag_names(sqlite3_column_int(query, 3)),
+        "retried", sqlite3_column_int(query, 4));
 
     for (size_t i = 0; i < COUNT_OF(members); i++)
         json_object_set(row, members[i], json_object_get(outcome, members[i]));

@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import re
 import socket
 import time
 from urllib.parse import urlencode
@@ -30,15 +31,19 @@ class UnixConnection(http.client.HTTPConnection):
 
 
 class Server:
+    command = "serve"
+    announces = "listening on (.*)\n"
+
     def __init__(self, rollcage, *flags, listen="127.0.0.1:0", env=None):
         self.rollcage = rollcage
         self.log = rollcage.folder / f"server-{time.monotonic_ns()}.log"
         env = {"ROLLCAGE_TOKEN": TOKEN} if env is None else env
         with self.log.open("w") as log:
-            self.process = rollcage.start("serve", "--listen", listen, *flags, env=env, stderr=log)
-        line = self.process.stdout.readline()
-        assert line.startswith("listening on "), self.log.read_text()
-        self.url = line.split()[-1]
+            self.process = rollcage.start(self.command, "--listen", listen, *flags, env=env, stderr=log)
+        self.announcement = self.process.stdout.readline()
+        found = re.fullmatch(self.announces, self.announcement)
+        assert found, self.log.read_text()
+        self.url = found[1]
         self.token = env.get("ROLLCAGE_TOKEN") or (rollcage.home / "token").read_text().strip()
 
     def __enter__(self):

@@ -108,8 +108,8 @@ function taskTable({ tasks }, a, b) {
             row.broken > 0 && badge(counted(row.broken, "broken pair"), "bad"),
           ),
       },
-      { name: "A", kind: "number", cell: (row) => link(a, row.task, row.mean_a) },
-      { name: "B", kind: "number", cell: (row) => link(b, row.task, row.mean_b) },
+      { name: "Mean of A", kind: "number", cell: (row) => link(a, row.task, row.mean_a) },
+      { name: "Mean of B", kind: "number", cell: (row) => link(b, row.task, row.mean_b) },
       {
         name: "B less A",
         kind: "number",

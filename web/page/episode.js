@@ -50,6 +50,16 @@ function detailCard(outcome) {
   return card("Details", null, facts, command(`rollcage show ${outcome.episode}`));
 }
 
+/** A served run replaces its failed episodes by itself. @param {Outcome} outcome @param {RegExp | null} pattern */
+function errorNotice({ error, status, group, run }, pattern) {
+  const again = status === "error" &&
+    !group && [
+      h("span", { class: "dim" }, "Once the cause is mended, this plays the run's failed episodes again:"),
+      command(`rollcage resume ${run}`),
+    ];
+  return error && notice([longText(error, "", pattern), again], "bad");
+}
+
 /** @param {Flag[]} flags @param {HTMLElement} transcript */
 function flagNotice(flags, transcript) {
   const lines = flags.map(({ flag, event, detail, count: times }) => {
@@ -93,7 +103,6 @@ class EpisodeView {
   top = h("div", { class: "stack" });
   transcript = h("ol", { class: "transcript" });
   waiting = h("p", { class: "nothing", role: "status" });
-  world = h("div", { class: "stack" });
   verdict = h("div", { class: "stack verdict" });
   side = h("div", { class: "stack side" });
   /** Where each key leads, once that is known. @type {Promise<Record<string, string | undefined>>} */
@@ -161,14 +170,19 @@ class EpisodeView {
     put(
       this.top,
       this.headingOf(outcome, outcome.run, state, counted(outcome.usage.turns, "turn")),
-      outcome.error && notice(longText(outcome.error, "", this.pattern), "bad"),
+      errorNotice(outcome, this.pattern),
       flagNotice(flags, this.transcript),
     );
-    put(this.waiting, "The episode ended before anything was said.");
-    this.waiting.hidden = this.transcript.childElementCount > 0;
-    put(this.world, world && [rowCard(world.changes ?? []), timelineCard(world)]);
+    if (this.transcript.childElementCount > 0) this.waiting.hidden = true;
+    else put(this.waiting, "The episode ended before anything was said.");
     put(this.verdict, gradeCard(stored, this.pattern));
-    put(this.side, fileCard(events), stepCard(events, outcome.started), detailCard(outcome));
+    put(
+      this.side,
+      fileCard(events),
+      world && [timelineCard(world), rowCard(world.changes ?? [])],
+      stepCard(events, outcome.started),
+      detailCard(outcome),
+    );
   }
 
   /** These come after the transcript, which does not wait for them. @param {Outcome} outcome */
@@ -233,12 +247,7 @@ export async function showEpisode(visit) {
     s: go("s"),
   });
   await first;
-  const story = h(
-    "div",
-    { class: "stack story" },
-    card("Transcript", null, view.transcript, view.waiting),
-    view.world,
-  );
+  const story = h("div", { class: "stack story" }, card("Transcript", null, view.transcript, view.waiting));
   put(visit.main, view.top, h("div", { class: "episode" }, view.verdict, story, view.side));
   visit.main.addEventListener("shown", () => {
     const match = view.transcript.querySelector("mark");

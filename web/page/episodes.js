@@ -69,8 +69,8 @@ function filterForm(params, runs, flags) {
     ),
     field("Task", input("task", { placeholder: "part of its name" }), "quarter"),
     field("Run", choice("run", [], runChoices(runs)), "quarter"),
-    field("Least reward", input("least", number)),
-    field("Most reward", input("most", number)),
+    field("Reward from", input("least", number)),
+    field("Reward to", input("most", number)),
     field("Status", choice("status", ["scored", "unscored", "error", "cancelled"])),
     field("Stop", choice("stop", ["done", "timeout", "max_turns", "max_tokens", "crash", "out_of_memory"])),
     field("Fault", choice("fault", ["agent", "task", "model", "infra"], [["any", "Any fault"]])),
@@ -130,7 +130,9 @@ function results(list, filter, offset) {
   const none = isFiltered
     ? empty(
         "No episode matches",
-        "A search finds whole words; end one with `*` to find longer ones too.",
+        filter.search
+          ? "A search finds whole words. End one with `*` to find longer ones too."
+          : "Take something out of the filter.",
         clearButton(),
       )
     : empty(

@@ -23,7 +23,7 @@ function scoreLine(name, { score, weight, gate, reason, penalty, ...more }, patt
       gate && badge("gate"),
       Boolean(penalty) && badge(`penalty ${decimal(penalty)}`),
       Boolean(weight) && weight !== 1 && badge(`weight ${decimal(weight)}`),
-      score !== null && reward(score),
+      score !== null && (score > 1 ? h("span", { class: "reward" }, decimal(score)) : reward(score)),
     ),
     reason && longText(reason, "dim", pattern),
     Object.entries(more).map(([key, value]) =>

@@ -91,7 +91,13 @@ export function command(text) {
 
 /** @param {string} title @param {string} advice What to do next. @param {Child[]} more */
 export function empty(title, advice, ...more) {
-  return h("div", { class: "empty" }, h("h2", {}, title), h("p", {}, prose(advice)), more);
+  return h(
+    "div",
+    { class: "empty" },
+    h("h2", {}, title),
+    h("p", {}, prose(advice.replace(/^[a-z]/, (letter) => letter.toUpperCase()))),
+    more,
+  );
 }
 
 /**

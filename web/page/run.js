@@ -122,6 +122,8 @@ function slowestCard(run) {
             endingBadges(row),
           ),
       },
+      { name: "Repeat", kind: "number minor", cell: (row) => row.repeat },
+      { name: "Turns", kind: "number minor", cell: (row) => row.turns },
       { name: "Reward", kind: "number", cell: (row) => reward(row.reward) },
       { name: "Time", kind: "number", cell: (row) => duration(row.seconds) },
     ],
@@ -220,12 +222,11 @@ export async function showRun({ main, id, signal }) {
           ),
       ),
       figures(run, live),
+      h("div", { class: "grid" }, rewardCards(run), phaseCard(run)),
+      live && flightCard(run, live),
       h(
         "div",
         { class: "grid" },
-        rewardCards(run),
-        phaseCard(run),
-        slowestCard(run),
         card(
           "Faults by owner",
           "of all attempts",
@@ -239,10 +240,10 @@ export async function showRun({ main, id, signal }) {
         card(
           "Audit flags",
           "leads to read",
-          countBars(run, "flag", run.flags, () => "warn"),
+          countBars(run, "flag", run.flags, () => "flag"),
         ),
       ),
-      live && flightCard(run, live),
+      slowestCard(run),
     );
     return run.running || run.pending > 0 ? 2 * SOON : LATER;
   });

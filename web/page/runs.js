@@ -90,7 +90,7 @@ function runTable(runs) {
         cell: (run) => `${count(total(run, "scored"))} of ${count(total(run, "attempted"))}`,
       },
       { name: "Errors", kind: "number minor", cell: (run) => unlessNone(total(run, "errors"), "bad") },
-      { name: "Flagged", kind: "number minor", cell: (run) => unlessNone(total(run, "flagged"), "warn") },
+      { name: "Flagged", kind: "number minor", cell: (run) => unlessNone(total(run, "flagged"), "flag") },
       { name: "Begun", kind: "minor dim", cell: (run) => moment(run.created) },
       { name: "Run", kind: "minor dim", cell: (run) => h("code", {}, shortId(run.run)) },
     ],

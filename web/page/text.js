@@ -10,6 +10,7 @@ const SHORTEST_GAP = 400;
 // A browser takes seconds to lay out a megabyte in one piece.
 const PIECE = 20_000;
 const LETTER = "[\\p{L}\\p{N}]";
+const JSON_KEY = /(?<=[{,])("[\w-]{1,64}":)/;
 
 /** What the server's search would find, as a pattern. @param {string | null} search */
 export function searchPattern(search) {
@@ -24,15 +25,23 @@ export function searchPattern(search) {
   return terms.length > 0 ? new RegExp(`${start}(?:${terms.join("|")})`, "giu") : null;
 }
 
-/** @param {string} text @param {RegExp | null} pattern @returns {Child} */
-function marked(text, pattern) {
+/** JSON on one line is hard to read, so its keys are dimmed, and lines may break there. @param {string} text */
+function keyed(text) {
+  return text
+    .split(JSON_KEY)
+    .map((part, index) => (index % 2 ? [h("wbr", {}), h("span", { class: "dim" }, part)] : part));
+}
+
+/** @param {string} text @param {RegExp | null} pattern @param {(text: string) => Child} [plain] @returns {Child} */
+function marked(text, pattern, plain = String) {
+  /** @type {Child[]} */
   const parts = [];
   let done = 0;
   for (const match of pattern ? text.matchAll(pattern) : []) {
-    parts.push(text.slice(done, match.index), h("mark", {}, match[0]));
+    parts.push(plain(text.slice(done, match.index)), h("mark", {}, match[0]));
     done = match.index + match[0].length;
   }
-  return [parts, text.slice(done)];
+  return [parts, plain(text.slice(done))];
 }
 
 /** No cut falls within a surrogate pair or a CRLF. @param {string} text @param {number} at */
@@ -85,7 +94,7 @@ export function longText(text, kind = "", pattern = null) {
       const hidden = text.slice(to, shown[index + 1]?.from ?? to);
       const label = `Show ${count(hidden.length)} more characters`;
       return [
-        marked(text.slice(from, to), pattern),
+        marked(text.slice(from, to), pattern, /^[[{]/.test(text) ? keyed : String),
         hidden && button({ class: "gap" }, (self) => self.replaceWith(pieces(hidden, pattern)), label),
       ];
     }),

@@ -149,6 +149,7 @@ class TrialView {
       if (error instanceof Refusal) put(this.answer, notice(prose(error.message), "bad"));
       else if (!this.signal.aborted) throw error;
     }
+    this.answer.firstElementChild?.scrollIntoView({ block: "nearest" });
   }
 }
 
