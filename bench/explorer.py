@@ -32,6 +32,7 @@ app = "billing"
 sql = "SELECT status = 'solved' FROM tickets WHERE id = 987"
 """
 GRADER = 'grader { name = "luck", run = function() return math.random() end }\n'
+VOCABULARY = random.Random(1).sample(WORDS, len(WORDS))
 NEEDLE = "zeppelin"
 NEEDLE_EVERY = 500
 
@@ -46,7 +47,9 @@ def write_task(folder: Path) -> Path:
     dice = random.Random(1)
     with open(task / "rows.jsonl", "w") as rows:
         for number in range(TASKS):
-            words = dice.choices(WORDS, cum_weights=ZIPF, k=150) + [NEEDLE] * (number % NEEDLE_EVERY == 0)
+            words = dice.choices(VOCABULARY, cum_weights=ZIPF, k=150) + [NEEDLE] * (
+                number % NEEDLE_EVERY == 0
+            )
             print(json.dumps({"id": f"case-{number}", "story": " ".join(words)}), file=rows)
     return task
 
@@ -100,7 +103,7 @@ def questions(run: str, episode: str) -> list[tuple[str, str, dict[str, object],
         ("a word that all have", "episodes", {"search": "refund"}, EPISODES),
         ("a phrase that all have", "episodes", {"search": '"the newest order in queue"'}, EPISODES),
         ("a prefix", "episodes", {"search": "ref*"}, EPISODES),
-        ("a prefix of one letter", "episodes", {"search": "b*"}, EPISODES),
+        ("the commonest prefix", "episodes", {"search": f"{VOCABULARY[0][:3]}*"}, None),
         (
             "all of those",
             "episodes",

@@ -46,7 +46,8 @@ FILTERS = [
     ({"search": " "}, "full half peek loop lost"),
     # The search engine's own syntax is text.
     *(({"search": text}, "") for text in ("kettle OR samovar", "NOT", "text:kettle", "NEAR(a b)", "*", '"')),
-    ({"search": "^kettle)"}, "full"),
+    ({"search": "^kettle) *"}, "full"),
+    ({"search": "kettle.*"}, "full"),
 ]
 
 
@@ -89,6 +90,7 @@ def test_filters_orders_and_pages(rollcage):
             ("episodes", {"least": "much"}, 400, "least"),
             ("episodes", {"order": "best"}, 400, "newest"),
             ("episodes", {"search": "a " * 33}, 400, "32 terms"),
+            ("episodes", {"search": "the-ke*"}, 400, "3 letters"),
             ("episodes", {"run": "zzzz"}, 404, "no run"),
             (f"episodes/{run}", {}, 404, "is a run"),
             ("episodes/zzzz", {}, 404, "zzzz"),

@@ -1,5 +1,6 @@
 #include "explorer/words.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 
@@ -7,6 +8,8 @@
 
 #define MOST_TEXT (16 * MIB)
 #define MOST_TERMS 32
+/* A shorter one stands for so many words that a search of 100,000 episodes takes seconds. */
+#define SHORTEST_PREFIX 3
 #define ESCAPE '\x1b'
 
 /* Members of an event's data that nobody wrote or read. */
@@ -73,6 +76,22 @@ int words_add(struct catalog *catalog, int64_t number, const struct episode *epi
                           buffer_string(&text));
 }
 
+/* The bytes of the word that a final * follows, or 0. */
+static size_t prefix_length(const char *term, size_t length)
+{
+    size_t count = 0;
+
+    if (length == 0 || term[--length] != '*')
+        return 0;
+    for (; count < length; count++) {
+        unsigned char byte = (unsigned char)term[length - 1 - count];
+
+        if (isascii(byte) && !isalnum(byte))
+            break;
+    }
+    return count;
+}
+
 /* Each term goes within quotes, where FTS5 gives no character but the quote a meaning. */
 static int write_expression(struct buffer *expression, const char *search, struct error *err)
 {
@@ -80,13 +99,17 @@ static int write_expression(struct buffer *expression, const char *search, struc
         bool is_quoted = *search == '"';
         const char *term = search + is_quoted;
         size_t length = strcspn(term, is_quoted ? "\"" : "\" \t\r\n");
+        size_t prefix = prefix_length(term, length);
 
+        if (prefix > 0 && prefix < SHORTEST_PREFIX)
+            return error_set(err, ERROR_INPUT,
+                             "a word needs %d letters before its *; add some, or take the * away",
+                             SHORTEST_PREFIX);
         if (terms == MOST_TERMS)
             return error_set(err, ERROR_INPUT, "a search may have %d terms; put a phrase within quotes",
                              MOST_TERMS);
         search = term + length + (is_quoted && term[length]);
-        buffer_printf(expression, "\"%.*s\"%s ", (int)length, term,
-                      length > 0 && term[length - 1] == '*' ? "*" : "");
+        buffer_printf(expression, "\"%.*s\"%s ", (int)length, term, prefix > 0 ? "*" : "");
     }
     return 0;
 }

@@ -18,7 +18,10 @@ export function searchPattern(search) {
     const term = quoted ?? whole;
     const words = term.match(new RegExp(`${LETTER}+`, "gu"));
     return words
-      ? [words.join("[^\\p{L}\\p{N}]{1,40}") + (term.endsWith("*") ? `${LETTER}*` : `(?!${LETTER})`)]
+      ? [
+          words.join("[^\\p{L}\\p{N}]{1,40}") +
+            (new RegExp(`${LETTER}\\*$`, "u").test(term) ? `${LETTER}*` : `(?!${LETTER})`),
+        ]
       : [];
   });
   const start = `(?:(?<!${LETTER})|(?<=\\\\[nrt]|\\[[0-9;]{0,20}m))`;
