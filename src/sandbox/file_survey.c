@@ -259,9 +259,6 @@ static bool take_from(struct sandbox *box, struct taking *job)
 
     if (box->provider->type->view_layers(box, &view, &unused) < 0)
         return false;
-
-    AUTO_FD int top = view.top;
-
     job->view = &view;
     job->most = MOST_ON_THE_LOOP;
     if (is_sure_to_be_slow(job) || take(job, &unused) > 0) {
@@ -269,6 +266,7 @@ static bool take_from(struct sandbox *box, struct taking *job)
         fiber_offload(take, job, &unused);
     }
     job->view = NULL;
+    close(view.top);
     return true;
 }
 
