@@ -6,7 +6,7 @@ option(ROLLCAGE_SANITIZE "Build the engine with AddressSanitizer and UndefinedBe
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_definitions(_GNU_SOURCE ROLLCAGE_VERSION="${PROJECT_VERSION}")
+add_compile_definitions(_GNU_SOURCE SQLITE_ENABLE_PREUPDATE_HOOK ROLLCAGE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -fstack-protector-strong
                     -fstack-clash-protection "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 # Line numbers are enough for backtraces and profiles, and are quicker to build.

@@ -57,7 +57,7 @@ static bool step(lua_State *lua)
 }
 
 /* Binds the value on top, and pops it. A string must stay in the caller's arguments. */
-static void bind(lua_State *lua, sqlite3_stmt *statement, int number)
+static void bind_parameter(lua_State *lua, sqlite3_stmt *statement, int number)
 {
     bool is_blob = value_has_mark(lua, -1, BLOB_MARK);
     int status = SQLITE_OK;
@@ -99,7 +99,7 @@ static void bind_table(lua_State *lua, sqlite3_stmt *statement, int count)
         else
             lua_pushinteger(lua, i);
         lua_rawget(lua, 2);
-        bind(lua, statement, i);
+        bind_parameter(lua, statement, i);
     }
 }
 
@@ -118,7 +118,7 @@ static sqlite3_stmt *start_with_values(lua_State *lua)
         luaL_error(lua, "the statement has %d parameters, and was given %d", count, given);
     for (int i = 1; i <= count; i++) {
         lua_pushvalue(lua, i + 1);
-        bind(lua, statement, i);
+        bind_parameter(lua, statement, i);
     }
     return statement;
 }
@@ -256,7 +256,7 @@ static void bind_cells(lua_State *lua, sqlite3_stmt *statement, const struct cel
     for (size_t i = 0; i < cells->count; i++) {
         key_push(lua, &cells->keys[i]);
         lua_rawget(lua, cells->index);
-        bind(lua, statement, (int)(before + i + 1));
+        bind_parameter(lua, statement, (int)(before + i + 1));
     }
 }
 

@@ -1,7 +1,6 @@
 /* The inside of a database: its connections to SQLite, each of which holds one transaction at a time. */
 #pragma once
 
-#define SQLITE_ENABLE_PREUPDATE_HOOK
 #include <sqlite3.h>
 
 #include "world/database.h"
