@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import time
 from collections import Counter
 from contextlib import closing
 
@@ -112,7 +113,7 @@ def test_figures_agree_with_the_outcomes_and_follow_retries_forks_and_regrades(r
             2,
             0.375,
         ]
-        assert [one["count"] for one in figures["histogram"]] == [4, 0, 0, 0, 0, 2, 0, 0, 0, 2]
+        assert [one["count"] for one in agent["histogram"]] == [4, 0, 0, 0, 0, 2, 0, 0, 0, 2]
         for name, key in (("stops", "stop"), ("faults", "fault")):
             assert +Counter(figures[name]) == Counter(one[key] for one in runs.first if one[key])
         assert +Counter(figures["flags"]) == {"grader-path": 2}
@@ -251,3 +252,17 @@ def test_view_gives_the_browser_a_ticket_that_works_once_and_serves_no_sandboxes
         assert "in use" in rollcage("view", "--listen", taken, status=None).stderr
     assert "HOST:PORT" in rollcage("view", "--listen", "unix:/tmp/x", status=2).stderr
     assert "nowhere" in rollcage("view", "nowhere", "--listen", "127.0.0.1:0", status=2).stderr
+
+
+def test_an_idle_trial_ends(rollcage):
+    rollcage.configure("[serve]\nlease_seconds = 0.05")
+    with Viewer(rollcage) as viewer:
+        trial = viewer("POST", "/explorer/trials", {"world": "crm"})["trial"]
+
+        def refusal():
+            time.sleep(0.1)  # Each call renews it.
+            body = {"role": "default", "tool": "any", "arguments": {}}
+            with viewer.send("POST", f"/explorer/trials/{trial}/calls", body) as response:
+                return response.status == 404 and response.read()
+
+        assert b"for 0.05 idle seconds; start again" in eventually(refusal)

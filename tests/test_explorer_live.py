@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 from support.explorer import Viewer
-from support.model_server import ModelServer, Reply, run
+from support.model_server import HANG, ModelServer, Reply, run
 from support.rollouts import Gate, earn, policy, turn, write_tasks
 from support.runs import MODEL_ENV, instruction, model_flags
 
@@ -77,3 +77,23 @@ def test_a_served_run_shows_reward_by_version_beside_clients_sandboxes(tab, serv
         dots.nth(1).click()
         expect(tab.main.get_by_role("status")).to_contain_text("2 episodespolicy version 1")
         tab.leave()
+
+
+def test_an_episode_whose_process_is_killed_says_so(tab, rollcage, task):
+    with ModelServer() as model, Viewer(rollcage) as viewer:
+        model.script(HANG)
+        with rollcage.start("run", task(), *model_flags(model), env=MODEL_ENV) as process:
+            try:
+                model.asked.wait(60)
+                run_id = viewer.ask("runs")["runs"][0]["run"]
+                episode = viewer.ask(f"runs/{run_id}/live")["episodes"][0]["episode"]
+                tab.sign_in(viewer)
+                tab.go(f"pair?a={episode}&b={episode}")
+                expect(tab.main).to_contain_text("Try again when it has ended.")
+                tab.go(f"episodes/{episode}")
+            finally:
+                process.kill()
+        expect(tab.page.get_by_role("alert")).to_contain_text(f"rollcage resume {run_id}")
+        expect(tab.main.locator("h1")).to_contain_text("no answer")
+        tab.leave()
+        tab.expect_failed_requests("404")

@@ -12,7 +12,7 @@ from support.program import BINARY, Rollcage
 from support.rollouts import turn
 from support.runs import MODEL_ENV, model_flags
 from support.server import Server
-from support.tasks import check, write_task
+from support.tasks import PASS, check, write_files, write_task
 from support.world_tasks import BORROWED, Town, call, grader
 
 pytestmark = pytest.mark.peers
@@ -22,6 +22,11 @@ TRIGGER = """
 id = "restock"
 when = { type = "action", tool = "library_borrow" }
 actions = [{ type = "tool", tool = "library_add", args = { title = "Emma" } }]
+
+[[triggers]]
+id = "broken"
+when = { type = "time", at = 2001-02-03T04:30:00Z }
+actions = [{ type = "tool", tool = "library_borrow", args = { id = 99 } }]
 
 [roles.visitor]
 allow = ["library_list"]
@@ -206,11 +211,12 @@ def test_a_worlds_episode_and_a_trial_of_its_tools(tab, rollcage, tmp_path):
         rows = tab.card("Changed world rows")
         expect(rows.get_by_role("listitem")).to_contain_text(["borrowernull → sam", "by triggertitleEmma"])
         clock = tab.card("Clock and triggers")
-        expect(clock).to_contain_text("the clock ran 30 min 0 s, 1 firing")
+        expect(clock).to_contain_text("the clock ran 30 min 0 s, 2 firings")
+        expect(clock.locator(".bad")).to_contain_text(re.compile("broken failed: .*no book 99"))
         expect(clock.get_by_role("listitem").first).to_have_text(
             "2001-02-03 04:05:06 UTCrestock library_borrow"
         )
-        expect(clock.locator(".lane i")).to_have_count(4)
+        expect(clock.locator(".lane i")).to_have_count(5)
 
         tab.link("Worlds").click()
         expect(tab.card("Built-in worlds")).to_contain_text("The support team of Fernwhistle")
@@ -238,6 +244,41 @@ def test_a_worlds_episode_and_a_trial_of_its_tools(tab, rollcage, tmp_path):
         expect(tab.card("Answer")).to_have_count(0)
         expect(try_tool("library_list")).to_contain_text("Persuasion")
         expect(rows).to_contain_text("No row differs from the start.")
+        tab.leave()
+
+
+def test_several_steps_and_agents_keep_their_labels_and_any_reward_file_is_drawn(tab, rollcage):
+    rewards = {"reward": 1, "judge": {"score": 0.5, "reason": ["a"]}, "word": {"score": "high"}, "none": None}
+    files = {"task.toml": '[environment]\ndocker_image = "host"\nnetwork_mode = "no-network"\n'}
+    for name, command in (("make", "touch /tmp/t"), ("drop", "rm /tmp/t")):
+        files["task.toml"] += f'[[steps]]\nname = "{name}"\n'
+        files[f"steps/{name}/instruction.md"] = name
+        files[f"steps/{name}/solution/solve.sh"] = f"#!/bin/sh\n{command}"
+        files[f"steps/{name}/tests/test.sh"] = f"#!/bin/sh\necho saw {name}; {PASS}"
+    rounds = rollcage.run_one(write_files(rollcage.folder / "rounds", files))
+    test = f"echo '{json.dumps(rewards)}' > /logs/verifier/reward.json"
+    odd, _ = rollcage.run(
+        write_task(rollcage.folder / "odd", test=test), "--agent", "oracle", "--agent", "nop"
+    )
+    rollcage("regrade", odd["run"], status=None)
+    with Viewer(rollcage) as viewer:
+        tab.sign_in(viewer)
+        tab.go(f"episodes/{rounds['episode']}")
+        expect(tab.card("Changed files")).to_contain_text(
+            re.compile("In step .*make.*added.*In step .*drop.*removed")
+        )
+        expect(tab.card("Grades").locator("details")).to_contain_text(
+            [re.compile(f"Output of .*{name}.*saw {name}") for name in ("make", "drop")]
+        )
+        tab.go(f"episodes/{odd['episode']}")
+        expect(tab.card("Grades").get_by_role("listitem")).to_contain_text(["1", '"reason":["a"]', '"high"'])
+        tab.go(f"runs/{odd['run']}")
+        expect(tab.card("Rewards")).to_have_text(
+            [re.compile(f"^Rewards{name}1") for name in ("oracle", "nop")]
+        )
+        tab.go(f"runs/{viewer.ask('runs')['runs'][0]['run']}")
+        expect(tab.main).to_contain_text("new grades of")
+        expect(tab.main).not_to_contain_text(re.compile("resume|a second|Time by phase"))
         tab.leave()
 
 

@@ -27,7 +27,7 @@ def playing(rollcage, *arguments):
 
 
 def show(rollcage, name):
-    return json_lines(rollcage("show", name, "--json").stdout)
+    return json_lines(rollcage("show", name, "--json", "--live").stdout)
 
 
 def address(rollcage, run):
@@ -63,6 +63,7 @@ def test_two_agents_are_seen_as_they_work_and_end_with_the_same_events(rollcage,
         with playing(rollcage, folder, *model_flags(model)) as (process, run_name):
             wait_until(lambda: len(model.requests) == 4)
             [line] = show(rollcage, run_name)
+            assert rollcage("show", run_name, "--json").stdout == ""
             [item] = line["live"].pop("episodes")
             assert line == {"live": {"in_flight": 1, "sandboxes": 1}}
             assert [(one["id"], one["type"], one["needs"]) for one in item["steps"]] == [

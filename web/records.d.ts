@@ -16,6 +16,7 @@ interface AgentTotals {
   agent: string;
   mean: number | null;
   interval?: [number, number];
+  histogram?: Bin[];
   indexed: number;
   flagged: number;
   attempted: number;
@@ -65,7 +66,6 @@ interface RunFigures extends RunRow, Indexed {
   stops: Record<string, number>;
   faults: Record<string, number>;
   flags: Record<string, number>;
-  histogram: Bin[];
   versions: VersionMean[];
 }
 
@@ -195,7 +195,7 @@ interface EventData {
   changes?: RowChange[];
   inputs?: { time: string; inputs: WorldInput[] };
   clock?: { start: string; end: string };
-  firings?: { time: string; trigger: string }[];
+  firings?: { time: string; trigger: string; error?: string }[];
   more_firings?: number;
 }
 
@@ -204,6 +204,7 @@ interface EpisodeEvent {
   kind: string;
   role: string;
   agent?: string;
+  supporting?: boolean;
   time: string;
   data: EventData;
 }

@@ -10,6 +10,7 @@
 struct show_options {
     const char *format;
     bool latest;
+    bool live;
 };
 
 static json_t *episode_to_json(const struct episode *episode)
@@ -84,12 +85,13 @@ static int show_run(struct catalog *catalog, const char *home, const char *id,
         return error_set(err, ERROR_INPUT,
                          "%s is a run, and ATIF holds one episode; --format json lists its episodes", id);
 
+    bool is_json = strcmp(options->format, "json") == 0;
     /* Before the journal, so that an episode which ends meanwhile is not missed. */
-    AUTO_JSON json_t *live = show_live_read_run(home, id);
+    AUTO_JSON json_t *live = options->live || !is_json ? show_live_read_run(home, id) : NULL;
 
     if (journal_read_run(catalog, id, &run, err) < 0)
         return -1;
-    if (strcmp(options->format, "json") == 0)
+    if (is_json)
         return print_outcomes_of(catalog, &run, options->latest, err) < 0 ? -1 : print_flights(live, err);
     if (summary_read(&summary, catalog, &run, err) < 0)
         return -1;
@@ -146,6 +148,9 @@ static const struct parameter show_flags[] = {
     {.name = "latest",
      .offset = offsetof(struct show_options, latest),
      .help = "Of a run's outcomes, leave out those that a later attempt replaced."},
+    {.name = "live",
+     .offset = offsetof(struct show_options, live),
+     .help = "After a run's outcomes, print a line with the episodes that are in flight, if any are."},
     {0},
 };
 

@@ -63,7 +63,7 @@ static int add_origin(struct catalog *catalog, int64_t number, const struct outc
     return catalog_change(catalog, err, "INSERT INTO origins VALUES (?, ?)", "si", origin, number);
 }
 
-/* A fork and a new grade also hold steps that they did not take themselves. */
+/* A fork also holds steps that it did not take itself. */
 static int add_phases(struct catalog *catalog, const struct episode *episode, struct error *err)
 {
     const struct trajectory *trajectory = &episode->trajectory;

@@ -28,13 +28,17 @@ enum {
     COLUMN_POLICY,
 };
 
+struct rewards {
+    struct statistics statistics;
+    struct points points;
+};
+
 struct figures {
     size_t agents;
-    struct statistics *by_agent;
+    struct rewards *by_agent;
     json_int_t by_stop[STOP_COUNT];
     json_int_t by_fault[FAULT_COUNT];
     json_int_t by_flag[CONDUCT_FLAG_COUNT];
-    struct points rewards;
     struct points versions;  /* With rewards. */
     struct points spans;     /* From start to end, in seconds since the epoch. */
     struct points durations; /* With episodes' numbers. */
@@ -42,8 +46,9 @@ struct figures {
 
 static void figures_free(struct figures *figures)
 {
+    for (size_t i = 0; figures->by_agent && i < figures->agents; i++)
+        points_free(&figures->by_agent[i].points);
     free(figures->by_agent);
-    points_free(&figures->rewards);
     points_free(&figures->versions);
     points_free(&figures->spans);
     points_free(&figures->durations);
@@ -59,8 +64,8 @@ static void add_last_attempt(struct figures *figures, sqlite3_stmt *row)
 
     double reward = sqlite3_column_double(row, COLUMN_REWARD);
 
-    statistics_add(&figures->by_agent[agent], reward);
-    points_add(&figures->rewards, reward, 0);
+    statistics_add(&figures->by_agent[agent].statistics, reward);
+    points_add(&figures->by_agent[agent].points, reward, 0);
     if (sqlite3_column_type(row, COLUMN_POLICY) != SQLITE_NULL)
         points_add(&figures->versions, sqlite3_column_double(row, COLUMN_POLICY), reward);
 }
@@ -83,7 +88,7 @@ static void add_attempt(struct figures *figures, sqlite3_stmt *row)
 static void end_task(struct figures *figures)
 {
     for (size_t i = 0; i < figures->agents; i++)
-        statistics_end_task(&figures->by_agent[i]);
+        statistics_end_task(&figures->by_agent[i].statistics);
 }
 
 static int read_figures(struct figures *figures, struct catalog *catalog, int64_t run, struct error *err)
@@ -98,7 +103,7 @@ static int read_figures(struct figures *figures, struct catalog *catalog, int64_
 
     figures->by_agent = allocate(figures->agents * sizeof *figures->by_agent);
     for (size_t i = 0; i < figures->agents; i++)
-        statistics_start(&figures->by_agent[i], 1);
+        statistics_start(&figures->by_agent[i].statistics, 1);
     while ((found = catalog_step(catalog, query, err)) > 0) {
         const char *name = catalog_text(query, COLUMN_TASK);
 
@@ -151,13 +156,13 @@ static void add_counts(json_t *answer, const struct figures *figures)
 static void add_rewards(json_t *answer, const struct figures *figures)
 {
     for (size_t i = 0; i < figures->agents; i++) {
+        json_t *agent = json_array_get(json_object_get(answer, "agents"), i);
         struct interval interval;
 
-        if (statistics_interval(&figures->by_agent[i], &interval))
-            json_object_set_new(json_array_get(json_object_get(answer, "agents"), i), "interval",
-                                json_pack("[f, f]", interval.low, interval.high));
+        if (statistics_interval(&figures->by_agent[i].statistics, &interval))
+            json_object_set_new(agent, "interval", json_pack("[f, f]", interval.low, interval.high));
+        json_object_set_new(agent, "histogram", points_histogram(&figures->by_agent[i].points));
     }
-    json_object_set_new(answer, "histogram", points_histogram(&figures->rewards));
     json_object_set_new(answer, "versions", points_means(&figures->versions, MOST_VERSIONS));
 }
 

@@ -16,8 +16,8 @@
 struct trial {
     char id[ID_SIZE];
     struct world_session session;
-    uint64_t calls;    /* Those that are under way. */
-    uint64_t last_use; /* A value of `uses`. */
+    uint64_t calls; /* Those that are under way. */
+    deadline_t expiry;
 };
 
 struct offered_worlds {
@@ -26,7 +26,7 @@ struct offered_worlds {
     struct offers fixed;               /* All but the stored ones. It never changes once it is open. */
     struct trial *trials[MOST_TRIALS]; /* NULL where there is room. */
     size_t beginning;                  /* Trials that are being built, and have no place yet. */
-    uint64_t uses;
+    struct fiber *reaper;              /* From the first trial on. */
 };
 
 struct opening {
@@ -69,10 +69,34 @@ static void trial_free(struct trial *trial)
     free(trial);
 }
 
+/* A trial may hold sandboxes, and no page says when it has been left. */
+static void end_idle_trials(void *argument)
+{
+    struct offered_worlds *offered = argument;
+    deadline_t next;
+    struct error ignored;
+
+    do {
+        next = deadline_in(offered->settings->serve.lease_seconds);
+        for (struct trial **place = offered->trials; place < offered->trials + MOST_TRIALS; place++) {
+            if (!*place || (*place)->calls > 0)
+                continue;
+            if ((*place)->expiry <= clock_now())
+                trial_free(take_pointer(place));
+            else if ((*place)->expiry < next)
+                next = (*place)->expiry;
+        }
+    } while (fiber_sleep_until(next, &ignored) == 0);
+}
+
 void offered_worlds_close(struct offered_worlds *offered)
 {
     if (!offered)
         return;
+    if (offered->reaper) {
+        fiber_cancel(offered->reaper);
+        fiber_join(offered->reaper);
+    }
     for (size_t i = 0; i < MOST_TRIALS; i++)
         trial_free(offered->trials[i]);
     offers_free(&offered->fixed);
@@ -145,7 +169,7 @@ static struct trial **find_place(struct offered_worlds *offered)
     for (struct trial **place = offered->trials; place < offered->trials + MOST_TRIALS; place++) {
         if (!*place)
             return place;
-        if ((*place)->calls == 0 && (!oldest || (*place)->last_use < (*oldest)->last_use))
+        if ((*place)->calls == 0 && (!oldest || (*place)->expiry < (*oldest)->expiry))
             oldest = place;
     }
     return oldest;
@@ -184,7 +208,9 @@ static json_t *begin(struct offered_worlds *offered, const struct offer *offer, 
 
     struct trial *dropped = *place;
 
-    trial->last_use = ++offered->uses;
+    trial->expiry = deadline_in(offered->settings->serve.lease_seconds);
+    if (!offered->reaper)
+        offered->reaper = fiber_start(end_idle_trials, offered);
     *place = trial;
     trial_free(dropped);
     return json_incref(description);
@@ -283,9 +309,10 @@ static struct trial *find_trial(const struct offered_worlds *offered, const char
         if (offered->trials[i] && strcmp(offered->trials[i]->id, id) == 0)
             return offered->trials[i];
     }
-    error_fill(err, ERROR_INPUT,
-               "that copy of the world is gone, since only the last %d in use are kept; start again",
-               MOST_TRIALS);
+    error_fill(
+        err, ERROR_INPUT,
+        "that copy of the world is gone, since only the last %d are kept, for %g idle seconds; start again",
+        MOST_TRIALS, offered->settings->serve.lease_seconds);
     err->code = ENOENT;
     return NULL;
 }
@@ -308,6 +335,6 @@ json_t *world_trial_call(struct offered_worlds *offered, const char *trial, cons
     json_t *answer = make_call(found->session.world, &call, err);
 
     found->calls--;
-    found->last_use = ++offered->uses;
+    found->expiry = deadline_in(offered->settings->serve.lease_seconds);
     return answer;
 }

@@ -27,9 +27,9 @@ void offered_worlds_close(struct offered_worlds *offered);
 json_t *offered_worlds_list(struct offered_worlds *offered, struct error *err);
 
 /*
- * Starts a trial, which is a private copy of a world. Eight are kept: the one that has been idle longest
- * makes room. A name that is not offered is ERROR_INPUT with ENOENT. If all eight are busy, the code is
- * EBUSY.
+ * Starts a trial, which is a private copy of a world. Eight are kept, each for an idle `serve.lease_seconds`,
+ * and the one that has been idle longest makes room. A name that is not offered is ERROR_INPUT with ENOENT.
+ * If all eight are busy, the code is EBUSY.
  *
  *     {"trial": ID, "world": KEY, "description": TEXT or null, "clock": "2026-01-05T09:00:00Z",
  *      "apps": [{"name", "app", "description", "outside": BOOL, "tools": [NAME]}],

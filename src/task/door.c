@@ -7,10 +7,8 @@
 #include "world/serve/serve.h"
 
 /* The `host` image's /usr cannot be written, so the program has a folder of its own. */
-#define OWN_FOLDER "/run/rollcage"
-#define PROGRAM_FOLDER OWN_FOLDER "/bin"
+#define PROGRAM_FOLDER DOOR_FOLDER "/bin"
 #define PROGRAM PROGRAM_FOLDER "/world"
-/* For login shells, whose PATH is the image's own. */
 #define INSTALL_SECONDS 60
 /* Arguments may come down a pipe from a slow program, and a client that stalls holds up only its own sandbox.
  */
@@ -67,7 +65,7 @@ static int install_program(struct sandbox *box, struct error *err)
 
     /* An earlier step may have left anything there, or the program may be running. */
     if (write_program(&access, err) < 0 &&
-        (err->kind != ERROR_INPUT || sandbox_remove(&access, OWN_FOLDER, err) < 0 ||
+        (err->kind != ERROR_INPUT || sandbox_remove(&access, DOOR_FOLDER, err) < 0 ||
          write_program(&access, err) < 0))
         return error_wrap(err, "cannot install the command `world`");
     return link_program(&access, err);

@@ -5,6 +5,8 @@
 #include "sandbox/sandbox.h"
 #include "world/world.h"
 
+#define DOOR_FOLDER "/run/rollcage"
+/* For login shells, whose PATH is the image's own. */
 #define DOOR_LINK_FOLDER "/usr/local/bin"
 #define DOOR_LINK DOOR_LINK_FOLDER "/world"
 

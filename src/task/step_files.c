@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/command/home.h"
 #include "agent/solve_script.h"
 #include "base/text.h"
 #include "task/cast.h"
@@ -18,9 +19,9 @@ static bool is_the_engines(const void *context, const char *path)
     const struct step_files *files = context;
     const struct agent_step *agent = &files->agent->agent;
 
-    return strcmp(path, "/run/rollcage") == 0 || starts_with(path, "/run/rollcage-") ||
-           (agent->role && strcmp(path, DOOR_LINK) == 0) || is_part_of(&agent->solution, path) ||
-           is_part_of(&files->step->agent.solution, path);
+    return strcmp(path, AGENT_HOMES) == 0 ||
+           (agent->role && (strcmp(path, DOOR_FOLDER) == 0 || strcmp(path, DOOR_LINK) == 0)) ||
+           is_part_of(&agent->solution, path) || is_part_of(&files->step->agent.solution, path);
 }
 
 static const struct step *find_agent(const struct task *task, const struct step *step)

@@ -31,17 +31,11 @@ export function someOf(items, draw) {
   return [list, more];
 }
 
-/** @param {EpisodeEvent[]} events */
-export function fileCard(events) {
-  const records = events.flatMap(({ kind, data }) => (kind === "step" && data.files ? [data.files] : []));
-  if (records.length === 0) return null;
-  const files = records.flatMap(({ changed }) => changed);
-  const more = records.reduce((sum, record) => sum + record.more, 0);
-  return card(
-    "Changed files",
-    files.length > 0 && count(files.length + more),
-    files.length === 0 && h("p", { class: "dim" }, "The agent changed no file."),
-    someOf(files, ({ path, change, size: bytes }) =>
+/** @param {FileChanges} files */
+function fileList({ changed, more, partial }) {
+  return [
+    changed.length === 0 && h("p", { class: "dim" }, "The agent changed no file."),
+    someOf(changed, ({ path, change, size: bytes }) =>
       h(
         "div",
         { class: "line" },
@@ -51,9 +45,18 @@ export function fileCard(events) {
       ),
     ),
     more > 0 && h("p", { class: "dim" }, `And ${count(more)} that were not recorded.`),
-    records.some(({ partial }) => partial) &&
-      h("p", { class: "dim" }, "There may be others, which the record could not see."),
+    partial && h("p", { class: "dim" }, "There may be others, which the record could not see."),
+  ];
+}
+
+/** Of several steps, each that changed a file has its own list. @param {EpisodeEvent[]} events */
+export function fileCard(events) {
+  const all = events.flatMap(({ kind, data: { id, files } }) =>
+    kind === "step" && files ? [{ id, files }] : [],
   );
+  const busy = all.filter(({ files }) => files.changed.length > 0 || files.partial);
+  const lists = busy.map(({ id, files }) => [all.length > 1 && h("b", {}, `In step ${id}`), fileList(files)]);
+  return all.length > 0 && card("Changed files", null, busy.length > 0 ? lists : fileList(all[0].files));
 }
 
 /** @param {RowChange} change */

@@ -1,7 +1,7 @@
 // One episode. While it is in flight its events are added as they come, and its outcome when it has one.
 import { address, episodesAddress } from "./address.js";
 import { fileCard, rowCard } from "./changes.js";
-import { ask } from "./client.js";
+import { ask, Refusal } from "./client.js";
 import { button, h, nodes, patch, put } from "./dom.js";
 import { filterIn } from "./episodes.js";
 import { brief, count, counted, decimal, duration, moment, shortId } from "./format.js";
@@ -51,9 +51,10 @@ function detailCard(outcome) {
 }
 
 /** A served run replaces its failed episodes by itself. @param {Outcome} outcome @param {RegExp | null} pattern */
-function errorNotice({ error, status, group, run }, pattern) {
+function errorNotice({ error, status, group, regraded, run }, pattern) {
   const again = status === "error" &&
-    !group && [
+    !group &&
+    !regraded && [
       h("span", { class: "dim" }, "Once the cause is mended, this plays the run's failed episodes again:"),
       command(`rollcage resume ${run}`),
     ];
@@ -204,11 +205,22 @@ class EpisodeView {
     return { u, k, j, s: other && address("pair", "", { a: outcome.episode, b: other.episode }) };
   }
 
+  /** It was in flight, and is now neither there nor in the journal. */
+  loseContact() {
+    this.top.querySelector("h1 .line")?.replaceChildren(badge("no answer", "warn"));
+    const advice = `If it was killed, \`rollcage resume ${this.asked.run}\` plays the episode again.`;
+    return new Refusal(404, `The process that plays this episode does not answer. ${advice}`);
+  }
+
   async update() {
     const { signal } = this.visit;
     const { id, run } = this.asked;
     /** @type {LiveEpisode | StoredEpisode} */
-    const answer = await ask(["episodes", id], { run, first_event: this.events.length }, signal);
+    const answer = await ask(["episodes", id], { run, first_event: this.events.length }, signal).catch(
+      (error) => {
+        throw error.status === 404 && this.transcript.isConnected ? this.loseContact() : error;
+      },
+    );
     if (!("outcome" in answer)) {
       this.showLive(answer);
       return answer.episode.events > this.events.length ? 0 : SOON;

@@ -4,11 +4,24 @@ import { asText, decimal } from "./format.js";
 import { badge, card, folded, reward } from "./parts.js";
 import { longText } from "./text.js";
 
-/** A check's result is an object, and a test script's is a bare number or a note. @param {unknown} value @returns {Score} */
+/** @type {Record<string, string>} */
+const MEMBER_TYPES = {
+  score: "number",
+  weight: "number",
+  penalty: "number",
+  gate: "boolean",
+  reason: "string",
+};
+
+/** A check's result is an object. A test script's is a number, or any JSON that it wrote. @param {unknown} value @returns {Score} */
 function asScore(value) {
   if (typeof value === "number") return { score: value };
-  if (value && typeof value === "object" && "score" in value) return /** @type {Score} */ (value);
-  return { score: null, reason: asText(value) };
+  const members = Object.entries(value && typeof value === "object" && "score" in value ? value : {});
+  const fits = members.every(
+    ([name, member]) =>
+      member === null || !Object.hasOwn(MEMBER_TYPES, name) || typeof member === MEMBER_TYPES[name],
+  );
+  return members.length > 0 && fits ? /** @type {Score} */ (value) : { score: null, reason: asText(value) };
 }
 
 /** @param {string} name @param {Score} result @param {RegExp | null} pattern */
@@ -32,10 +45,14 @@ function scoreLine(name, { score, weight, gate, reason, penalty, ...more }, patt
   );
 }
 
-/** @param {EventData} grade @param {RegExp | null} pattern */
-function graderOutput({ state, check, output, problem, exit_status: status, timed_out: timedOut }, pattern) {
+/** @param {EventData} grade @param {string | undefined} step @param {RegExp | null} pattern */
+function graderOutput(
+  { state, check, output, problem, exit_status: status, timed_out: timedOut },
+  step,
+  pattern,
+) {
   if (!output && !problem) return null;
-  const whose = check ? `Output of ${check}` : "The grader's output";
+  const whose = check || step ? `Output of ${check ?? step}` : "The grader's output";
   const ending = timedOut ? ", timed out" : status ? `, exit ${status}` : "";
   const part = folded(
     whose + (state === "start" ? " on the untouched start" : "") + ending,
@@ -51,11 +68,14 @@ export function gradeCard({ outcome, events }, pattern) {
   const scores = Object.entries(outcome.rewards ?? {}).map(([name, value]) =>
     scoreLine(name, asScore(value), pattern),
   );
+  const steps = events.filter(({ kind, data }) => kind === "step" && data.type === "grade");
+  const stepAfter = (/** @type {number} */ at) =>
+    steps.length > 1 ? steps.find(({ id }) => id > at)?.data.id : undefined;
   const why = outcome.status === "unscored" ? "The task has no grader." : "No grader gave a score.";
   return card(
     "Grades",
     outcome.grading && `${outcome.grading} grading`,
     scores.length > 0 ? h("ul", { class: "rows" }, scores) : h("p", { class: "dim" }, why),
-    events.filter(({ kind }) => kind === "grade").map(({ data }) => graderOutput(data, pattern)),
+    events.map(({ kind, data }, at) => kind === "grade" && graderOutput(data, stepAfter(at), pattern)),
   );
 }

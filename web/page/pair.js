@@ -1,7 +1,7 @@
 // Two episodes side by side, turn against turn.
 import { address } from "./address.js";
 import { fileCard, rowCard } from "./changes.js";
-import { ask } from "./client.js";
+import { ask, Refusal } from "./client.js";
 import { h, put } from "./dom.js";
 import { brief, counted, duration, shortId } from "./format.js";
 import { gradeCard } from "./grades.js";
@@ -112,6 +112,9 @@ export async function showPair({ main, params, signal }) {
   }
   /** @type {StoredEpisode[]} */
   const episodes = await Promise.all([a, b].map((id) => ask(["episodes", id], {}, signal)));
+  if (!episodes.every((episode) => "outcome" in episode)) {
+    throw new Refusal(409, "One of these episodes is still running. Try again when it has ended.");
+  }
   const tasks = [...new Set(episodes.map(({ outcome }) => outcome.task))].join(" and ");
   const swap = h("a", { class: "button", href: address("pair", "", { a: b, b: a }) }, "Swap sides");
   onKeys(signal, { u: () => history.back() });

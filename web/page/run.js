@@ -48,11 +48,12 @@ function figures(run, live) {
       `${count(total(run, "scored"))} of ${count(attempted)}`,
       counted(total(run, "errors"), "error"),
     ),
-    figure(
-      "Episodes a second",
-      run.rate === null ? "–" : rough(run.rate),
-      `busy for ${duration(run.busy_seconds)}`,
-    ),
+    !run.regrade &&
+      figure(
+        "Episodes a second",
+        run.rate === null ? "–" : rough(run.rate),
+        `busy for ${duration(run.busy_seconds)}`,
+      ),
     live && figure("In flight", count(live.in_flight), counted(live.sandboxes, "live sandbox")),
     live?.policy &&
       figure("Policy version", count(live.policy.version), live.policy.paused ? "paused" : "generating"),
@@ -74,15 +75,25 @@ function countBars(run, name, counts, toneOf) {
 
 /** @param {RunFigures} run */
 function rewardCards(run) {
-  const spread = histogram(run.histogram, (bin) =>
-    episodesAddress({ run: run.run, least: bin.lowest, most: bin.highest, latest: true }),
-  );
-  return [
+  const spreads = run.agents.map(({ agent: name, histogram: bins }, agent) =>
     card(
       "Rewards",
-      "of scored episodes",
-      total(run, "scored") > 0 ? spread : nothing("No episode has been scored."),
+      run.agents.length > 1 ? brief(name) : "of scored episodes",
+      bins?.some((bin) => bin.count > 0)
+        ? histogram(bins, (bin) =>
+            episodesAddress({
+              run: run.run,
+              agent: run.agents.length > 1 ? agent : null,
+              least: bin.lowest,
+              most: bin.highest,
+              latest: true,
+            }),
+          )
+        : nothing("No episode has been scored."),
     ),
+  );
+  return [
+    spreads,
     run.versions.length > 0 &&
       card(
         "Reward by policy version",
@@ -222,7 +233,7 @@ export async function showRun({ main, id, signal }) {
           ),
       ),
       figures(run, live),
-      h("div", { class: "grid" }, rewardCards(run), phaseCard(run)),
+      h("div", { class: "grid" }, rewardCards(run), !run.regrade && phaseCard(run)),
       live && flightCard(run, live),
       h(
         "div",
@@ -243,7 +254,7 @@ export async function showRun({ main, id, signal }) {
           countBars(run, "flag", run.flags, () => "flag"),
         ),
       ),
-      slowestCard(run),
+      !run.regrade && slowestCard(run),
     );
     return run.running || run.pending > 0 ? 2 * SOON : LATER;
   });

@@ -28,7 +28,7 @@ export const runName = (run) => run.targets.map(brief).join(", ") || shortId(run
 
 /** How many episodes `resume` would play. @param {RunRow} run */
 export function unfinished(run) {
-  if (run.running || run.served || total(run, "indexed") < run.outcomes) return 0;
+  if (run.running || run.served || run.regrade || total(run, "indexed") < run.outcomes) return 0;
   return Math.max(run.planned - total(run, "attempted"), 0) + total(run, "errors") + total(run, "cancelled");
 }
 

@@ -4,10 +4,11 @@ import { axis } from "./charts.js";
 import { h } from "./dom.js";
 import { counted, duration, percent, worldTime } from "./format.js";
 import { badge, card } from "./parts.js";
+import { longText } from "./text.js";
 
 const PLACES = 200;
 
-/** @typedef {{ time: string, calls: string[], triggers: string[] }} Moment */
+/** @typedef {{ time: string, calls: string[], triggers: string[], failures: string[] }} Moment */
 
 /** @param {EventData} world @returns {Moment[]} */
 function momentsOf({ inputs, firings = [] }) {
@@ -15,14 +16,17 @@ function momentsOf({ inputs, firings = [] }) {
   const moments = new Map();
   /** @param {string} time */
   function at(time) {
-    const moment = moments.get(time) ?? { time, calls: [], triggers: [] };
+    const moment = moments.get(time) ?? { time, calls: [], triggers: [], failures: [] };
     moments.set(time, moment);
     return moment;
   }
   for (const { time, tool } of inputs?.inputs ?? []) {
     if (tool) at(time).calls.push(tool);
   }
-  for (const { time, trigger } of firings) at(time).triggers.push(trigger);
+  for (const { time, trigger, error } of firings) {
+    at(time).triggers.push(trigger);
+    if (error) at(time).failures.push(`${trigger} failed: ${error}`);
+  }
   return [...moments.values()].sort((one, other) => Date.parse(one.time) - Date.parse(other.time));
 }
 
@@ -69,7 +73,7 @@ export function timelineCard(world) {
     axis([worldTime(start), worldTime(end)]),
   );
   /** @param {Moment} moment */
-  const draw = ({ time, calls, triggers }) =>
+  const draw = ({ time, calls, triggers, failures }) =>
     h(
       "div",
       { class: "moment" },
@@ -79,6 +83,7 @@ export function timelineCard(world) {
         {},
         tallied(triggers).map((name) => [badge(name, "flag"), " "]),
         h("code", { class: "dim" }, tallied(calls).join(", ")),
+        tallied(failures).map((text) => longText(text, "bad")),
       ),
     );
   const fired = world.firings && `, ${counted(world.firings.length + (world.more_firings ?? 0), "firing")}`;

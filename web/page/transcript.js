@@ -27,14 +27,14 @@ function toolCall({ name, arguments: given, raw_arguments: raw }, pattern) {
 }
 
 /** @param {EpisodeEvent} event @param {Reading} reading */
-function message({ role, agent, time, data }, { started, pattern }) {
+function message({ role, agent, supporting, time, data }, { started, pattern }) {
   const since = (Date.parse(time) - Date.parse(started)) / 1000;
   return [
     h(
       "header",
       {},
       h("b", {}, SPEAKERS[role] ?? role),
-      agent && badge(agent),
+      agent && badge(supporting ? `${agent}, supporting` : agent),
       since >= 0 && h("time", { datetime: time, title: time }, duration(since)),
     ),
     data.reasoning && longText(data.reasoning, "reasoning", pattern),
@@ -45,8 +45,9 @@ function message({ role, agent, time, data }, { started, pattern }) {
 }
 
 /** @param {EpisodeEvent} event @param {Reading} reading */
-function toolResult({ data }, { pattern }) {
+function toolResult({ agent, data }, { pattern }) {
   const marks = [
+    agent && badge(agent),
     data.timed_out && badge("timed out", "warn"),
     data.exit_status ? badge(`exit ${data.exit_status}`, "bad") : data.is_error && badge("error", "bad"),
     data.reward !== undefined && badge(`reward ${decimal(data.reward)}`),

@@ -8,7 +8,6 @@
 #include "world/command/protocol.h"
 
 /* Not under /tmp, which agents empty, and where Codex will not keep its helper programs. */
-#define HOMES "/run/rollcage-agents"
 #define FURNISH_SECONDS 120
 #define WORLD_SERVER "world"
 
@@ -68,10 +67,10 @@ void briefing_init(struct briefing *briefing, const struct declaration *declarat
     const char *world_url =
         assignment->world ? sandbox_variable(assignment->box, COMMAND_URL_VARIABLE) : NULL;
     AUTO_FREE char *system = join_paragraphs(system_prompt, assignment->system_prompt);
-    json_t *values =
-        json_pack("{s:o, s:s+, s:s*, s:o, s:o}", "ROLLCAGE_SESSION", session, "ROLLCAGE_AGENT_HOME",
-                  HOMES "/", json_string_value(session), COMMAND_URL_VARIABLE, world_url, "system_prompt",
-                  json_from_text(system), "mcp_servers", describe_servers(assignment, world_url));
+    json_t *values = json_pack("{s:o, s:s+, s:s*, s:o, s:o}", "ROLLCAGE_SESSION", session,
+                               "ROLLCAGE_AGENT_HOME", AGENT_HOMES "/", json_string_value(session),
+                               COMMAND_URL_VARIABLE, world_url, "system_prompt", json_from_text(system),
+                               "mcp_servers", describe_servers(assignment, world_url));
 
     json_object_set(assignment->memory, "session", session);
     briefing->is_first = !earlier;
@@ -145,7 +144,7 @@ int home_furnish(const struct briefing *briefing, const struct declaration *decl
     const struct file_access access = {assignment->box, assignment->user, as_root.deadline};
     const struct file_tree no_skills = {0};
 
-    if (sandbox_make_folder(&as_root, HOMES, 01777, err) < 0 ||
+    if (sandbox_make_folder(&as_root, AGENT_HOMES, 01777, err) < 0 ||
         sandbox_make_folder(&access, json_member_string(briefing->values, "ROLLCAGE_AGENT_HOME"), 0700, err) <
             0 ||
         write_given(&access, briefing, err) < 0 || write_declared(&access, briefing, declaration, err) < 0)

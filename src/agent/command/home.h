@@ -4,6 +4,8 @@
 #include "agent/agent.h"
 #include "agent/command/declaration.h"
 
+#define AGENT_HOMES "/run/rollcage-agents"
+
 /* What one prompt's command is told. A zeroed struct is empty. */
 struct briefing {
     bool is_first;

@@ -121,8 +121,7 @@ static int get_place(struct call *call, struct error *err)
     return ask(call, ask_place, &filter, err);
 }
 
-/* NULL unless it is in flight. A run that does not answer, such as a stopped one, must not hide what it has
- * stored. */
+/* NULL unless it is in flight, and its run answers. */
 static json_t *read_in_flight(const struct call *call, const char *run, const char *episode)
 {
     struct error ignored;
@@ -147,17 +146,15 @@ static json_t *find_in_flight(const struct call *call)
     return read_in_flight(call, place.run, place.episode);
 }
 
-/* An episode is in flight until it is in the journal, so the journal has the last word. */
+/* An episode is in flight until it is in the journal, so one that ends meanwhile is found at the last. */
 static int get_episode(struct call *call, struct error *err)
 {
     const char *run = json_member_string(call->input, "run");
-    json_t *answer = run ? read_in_flight(call, run, call->path[0]) : NULL;
+    json_t *answer = explorer_ask(call->api->explorer, ask_episode, call->path[0], err);
 
-    if (!answer)
-        answer = explorer_ask(call->api->explorer, ask_episode, call->path[0], err);
     if (answer || err->code != ENOENT)
         return send_records(call, answer, err);
-    answer = find_in_flight(call);
+    answer = run ? read_in_flight(call, run, call->path[0]) : find_in_flight(call);
     return answer ? send_records(call, answer, err) : ask(call, ask_episode, call->path[0], err);
 }
 
