@@ -42,7 +42,8 @@ def test_a_step_names_its_needs_and_only_the_files_that_its_agent_changed(rollca
     )
     command = r"""cd /work; printf new > same-size; chmod +x chmod; rm -r gone tree /etc/hostname; cat kept
         mkdir -p empty new/deep; printf 12345 > new/deep/$'odd\377\n'; ln -s /etc link; mkfifo pipe
-        echo > /run/rollcage-x; echo > /etc/hosts; echo > /tmp/brief; rm /tmp/brief; rm -r /logs/agent; mkdir /logs/agent"""
+        echo > /run/rollcage-x; echo > /etc/hosts
+        echo > /tmp/brief; rm /tmp/brief; rm -r /logs/agent; mkdir /logs/agent"""
     found = steps(rollcage, rollcage.run_one(folder, "--agent", rollcage.script(command)))
     assert {name: event["needs"] for name, event in found.items()} == {
         "box": [],

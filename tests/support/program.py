@@ -10,6 +10,9 @@ PROJECT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("ROLLCAGE_BINARY", PROJECT / "build" / "rollcage")).absolute()
 SANITIZED = "sanitize" in BINARY.parts
 IS_ROOT = os.geteuid() == 0
+# GCC 12's sanitizer can misjudge the thread-local block of a library that loads late, and then crashes in its
+# search for leaks. That search needs no interception of them.
+ASAN_OPTIONS = "exitcode=99:handle_sigill=1:intercept_tls_get_addr=0"
 
 
 def has_many_ids():
@@ -50,7 +53,7 @@ class Rollcage:
             "ROLLCAGE_SCRATCH": str(self.scratch),
             "ROLLCAGE_CONFIG": str(self.config),
             "ROLLCAGE_OFFLINE": "1",  # A test with a registry of its own sets it to "0".
-            "ASAN_OPTIONS": f"exitcode=99:handle_sigill=1:log_path={folder}/sanitizer",
+            "ASAN_OPTIONS": f"{ASAN_OPTIONS}:log_path={folder}/sanitizer",
         }
 
     def configure(self, toml):
