@@ -19,11 +19,6 @@ pytestmark = pytest.mark.peers
 
 TRIGGER = """
 [[triggers]]
-id = "restock"
-when = { type = "action", tool = "library_borrow" }
-actions = [{ type = "tool", tool = "library_add", args = { title = "Emma" } }]
-
-[[triggers]]
 id = "broken"
 when = { type = "time", at = 2001-02-03T04:30:00Z }
 actions = [{ type = "tool", tool = "library_borrow", args = { id = 99 } }]
@@ -34,12 +29,6 @@ allow = ["library_list"]
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)<\\script>&amp;\"'"
 ESCAPES = "\x1b[2J\x1b]0;title\x07\rover\u202eflip"
 SPELLED = r"\x1b[2J\x1b]0;title\x07\x0dover\u{202e}flip"
-
-
-def write_town(folder):
-    town = Town(folder)
-    town.world.write_text(town.world.read_text().replace("[clock]", '[clock]\nstep = "PT10M"') + TRIGGER)
-    return town
 
 
 @pytest.fixture(scope="module")
@@ -196,7 +185,8 @@ def test_two_runs_are_compared_task_by_task(tab, kitchen):
 
 
 def test_a_worlds_episode_and_a_trial_of_its_tools(tab, rollcage, tmp_path):
-    town = write_town(tmp_path)
+    town = Town(tmp_path)
+    town.add_triggers(TRIGGER)
     task = town.task(BORROWED, lua=grader('return { score = 0.5, reason = "it was late" }', name="prompt"))
     calls = [call("borrow", id=1), call("cover"), call("list")]
     outcome = rollcage.run_one(task, "--agent", rollcage.script(*calls))

@@ -103,7 +103,8 @@ def test_builds_commands_variables_and_the_order_of_starting(rollcage, project):
             healthcheck: {test: [CMD, test, -e, /ready], interval: 1s}
           seed:
             <<: *base
-            command: sh -c 'sleep 0.1; echo seeded | nc store 9'
+            # From a file, since nc would not wait for a pipe once the store has closed its own half.
+            command: sh -c 'sleep 0.1; echo seeded > /note; nc store 9 < /note'
             depends_on: [store]
           store:
             image: busybox

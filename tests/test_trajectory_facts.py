@@ -6,11 +6,6 @@ from support.world_tasks import Town, call
 
 TRIGGERS = """
 [[triggers]]
-id = "restock"
-when = { type = "action", tool = "library_borrow" }
-actions = [{ type = "tool", tool = "library_add", args = { title = "Emma" } }]
-
-[[triggers]]
 id = "broken"
 when = { type = "time", at = 2001-02-03T04:05:07Z }
 actions = [{ type = "tool", tool = "library_borrow", args = { id = 99 } }]
@@ -89,7 +84,7 @@ def test_the_list_of_files_is_bounded_and_keeps_the_shallowest(rollcage, tmp_pat
 
 def test_a_world_event_has_the_clock_and_each_firing(rollcage, tmp_path):
     town = Town(tmp_path)
-    town.world.write_text(town.world.read_text().replace("[clock]", '[clock]\nstep = "PT10M"') + TRIGGERS)
+    town.add_triggers(TRIGGERS)
     outcome = rollcage.run_one(town.task(), "--agent", rollcage.script(call("borrow", id=1), call("list")))
     [world] = rollcage.events(outcome, "world")
     assert world["clock"] == {"start": "2001-02-03T04:05:06Z", "end": "2001-02-03T04:25:06Z"}

@@ -59,6 +59,12 @@ start = 2001-02-03T04:05:06Z
 [roles.default]
 user = "sam"
 """
+RESTOCK = """
+[[triggers]]
+id = "restock"
+when = { type = "action", tool = "library_borrow" }
+actions = [{ type = "tool", tool = "library_add", args = { title = "Emma" } }]
+"""
 BORROWED = """
 [[check]]
 name = "borrowed"
@@ -85,6 +91,11 @@ class Town:
         self.world = folder / "worlds/town/world.toml"
         write_app(folder / "apps/library", SCHEMA, TOOLS)
         write_files(folder, {"worlds/town/world.toml": WORLD})
+
+    def add_triggers(self, more):
+        """Each call then takes ten minutes, and a borrowed book is restocked."""
+        stepped = WORLD.replace("[clock]", '[clock]\nstep = "PT10M"')
+        self.world.write_text(stepped + RESTOCK + more)
 
     def task(self, toml=BORROWED, *, name="borrow", lua=None, world='world = "town"', files=None):
         content = {"task.toml": f"{world}\n{toml}", "instruction.md": "Borrow Middlemarch.\n"}

@@ -12,11 +12,11 @@ import {
   figure,
   folded,
   heading,
+  linkLine,
   notice,
   offsetIn,
   PAGE,
   pager,
-  rowLink,
   table,
 } from "./parts.js";
 import { longText } from "./text.js";
@@ -41,13 +41,7 @@ export async function showAudits({ main, params, signal }) {
       {
         name: "Audited",
         kind: "wide",
-        cell: (audit) =>
-          h(
-            "div",
-            { class: "line" },
-            rowLink(address("audits", audit.audit), audit.targets.join(", ")),
-            verdicts(audit),
-          ),
+        cell: (audit) => linkLine(address("audits", audit.audit), audit.targets.join(", "), verdicts(audit)),
       },
       { name: "Tasks", kind: "number", cell: (audit) => count(audit.tasks) },
       { name: "Findings", kind: "number", cell: (audit) => count(audit.findings) },

@@ -10,13 +10,13 @@ import {
   endingBadges,
   field,
   heading,
+  linkLine,
   offsetIn,
   onKeys,
   PAGE,
   pager,
   pendingNotice,
   reward,
-  rowLink,
   select,
   table,
 } from "./parts.js";
@@ -83,10 +83,9 @@ function filterForm(params, runs, flags) {
 function episodeTable(episodes, filter) {
   /** @param {EpisodeRow} row */
   const task = (row) => [
-    h(
-      "div",
-      { class: "line" },
-      rowLink(address("episodes", row.episode, filter), row.task),
+    linkLine(
+      address("episodes", row.episode, filter),
+      row.task,
       endingBadges(row),
       row.flags.map((flag) => badge(flag, "flag")),
       row.retried && badge("retried"),

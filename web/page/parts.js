@@ -122,8 +122,9 @@ export function table(columns, rows) {
   return h("div", { class: "table" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
-/** The link that a click anywhere in its row follows. @param {string} href @param {string} text */
-export const rowLink = (href, text) => h("a", { class: "row-link", href, title: text.slice(0, 500) }, text);
+/** The link that a click anywhere in its row follows, and badges beside it. @param {string} href @param {string} text @param {Child[]} badges */
+export const linkLine = (href, text, ...badges) =>
+  h("div", { class: "line" }, h("a", { class: "row-link", href, title: text.slice(0, 500) }, text), badges);
 
 /** @param {URLSearchParams} params */
 export const offsetIn = (params) => Math.max(Math.floor(Number(params.get("offset"))) || 0, 0);

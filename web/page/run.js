@@ -12,10 +12,10 @@ import {
   endingBadges,
   figure,
   heading,
+  linkLine,
   notice,
   pendingNotice,
   reward,
-  rowLink,
   table,
 } from "./parts.js";
 import { keepUpdated, LATER, SOON } from "./polling.js";
@@ -126,10 +126,9 @@ function slowestCard(run) {
         name: "Task",
         kind: "wide",
         cell: (row) =>
-          h(
-            "div",
-            { class: "line" },
-            rowLink(address("episodes", row.episode, { run: run.run, order: "slowest" }), row.task),
+          linkLine(
+            address("episodes", row.episode, { run: run.run, order: "slowest" }),
+            row.task,
             endingBadges(row),
           ),
       },
@@ -156,10 +155,9 @@ function flightCard(run, live) {
         name: "Task",
         kind: "wide",
         cell: (row) =>
-          h(
-            "div",
-            { class: "line" },
-            rowLink(address("episodes", row.episode, { run: run.run }), row.task),
+          linkLine(
+            address("episodes", row.episode, { run: run.run }),
+            row.task,
             straggles(row) && badge("straggler", "warn"),
           ),
       },

@@ -10,12 +10,12 @@ import {
   command,
   empty,
   heading,
+  linkLine,
   offsetIn,
   PAGE,
   pager,
   pendingNotice,
   reward,
-  rowLink,
   table,
 } from "./parts.js";
 import { keepUpdated, LATER, SOON } from "./polling.js";
@@ -70,8 +70,7 @@ function runTable(runs) {
       {
         name: "Tasks",
         kind: "wide",
-        cell: (run) =>
-          h("div", { class: "line" }, rowLink(address("runs", run.run), runName(run)), runBadges(run)),
+        cell: (run) => linkLine(address("runs", run.run), runName(run), runBadges(run)),
       },
       {
         name: "Agent",
