@@ -33,6 +33,7 @@ def test_another_processs_run_and_episode_are_followed_to_their_ends(tab, rollca
                     re.compile(r"agent.*main \(host\)")
                 )
                 expect(tab.card("In flight")).to_contain_text("straggler")
+                expect(tab.figure("Episodes a second")).to_have_text(re.compile(r"^0\.\d+$"))
                 tab.card("In flight").get_by_role("link").click()
                 outputs = tab.card("Transcript").locator(".tool_result")
                 expect(outputs).to_have_text(["first words"])

@@ -121,20 +121,25 @@ static int read_figures(struct figures *figures, struct catalog *catalog, int64_
     return found;
 }
 
-/* While it runs, the rate of the last few seconds, or of its last few episodes. Otherwise that of its busy
- * time. */
+/* That of the last few seconds, if they had enough episodes. Otherwise that of its busy time, and of the wait
+ * since. */
 static double rate_of(const struct points *spans, bool is_running)
 {
     double now = (double)clock_wall() / 1000;
     double recent = 0;
+    double waited = is_running ? INFINITY : 0;
 
     if (spans->count == 0)
         return NAN;
-    for (size_t i = 0; is_running && i < spans->count; i++)
-        recent += spans->items[i].value > now - RECENT_SECONDS;
+    for (size_t i = 0; is_running && i < spans->count; i++) {
+        double age = fmax(now - spans->items[i].value, 0);
+
+        recent += age < RECENT_SECONDS;
+        waited = fmin(waited, age);
+    }
     if (recent >= RECENT_SECONDS)
         return recent / fmin(RECENT_SECONDS, now - spans->items[0].key);
-    return (double)spans->count / points_covered(spans);
+    return (double)spans->count / (points_covered(spans) + waited);
 }
 
 static void add_counts(json_t *answer, const struct figures *figures)

@@ -52,7 +52,7 @@ function figures(run, live) {
       figure(
         "Episodes a second",
         run.rate === null ? "–" : rough(run.rate),
-        `busy for ${duration(run.busy_seconds)}`,
+        !run.running && `busy for ${duration(run.busy_seconds)}`,
       ),
     live && figure("In flight", count(live.in_flight), counted(live.sandboxes, "live sandbox")),
     live?.policy &&
