@@ -551,8 +551,8 @@ def test_a_request_that_breaks_the_server_does_not_dodge_the_grade(play, server,
 
 
 def test_a_slow_server_is_a_timeout_but_a_passing_outage_costs_no_time(play, server):
-    short = "[agent]\ntimeout_sec = 2.5"
-    server.script(failure(503, retry_after_ms="2200"), DONE, slowly(DONE, 0.4), HANG)
+    short = "[agent]\ntimeout_sec = 5.5"  # Less than the two waits together, and seconds more than either.
+    server.script(failure(503, retry_after_ms="3000"), DONE, slowly(DONE, 2.6), HANG)
     played = play([chat("One"), chat("Two"), chat("Three")], toml=short)
 
     assert played.ended() == ("scored", None, "timeout")
