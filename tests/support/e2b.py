@@ -1,11 +1,8 @@
 """E2B's own SDKs, at the versions that tests/e2b pins, and an environment that leads them only to us."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
-from support.debian import fetched
-from support.pins import packages_of
+from support.pins import modules_of, packages_of
 
 CHECKS = Path(__file__).resolve().parents[1] / "e2b"
 
@@ -17,15 +14,7 @@ def python_sdk(age):
 
 def javascript_sdk(age):
     """The path of the module to import."""
-
-    def install(folder):
-        for name in ("package.json", "package-lock.json"):
-            shutil.copy(CHECKS / name, folder)
-        options = ["--silent", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
-        subprocess.run(["npm", "ci", *options], cwd=folder, check=True)
-
-    folder = fetched("e2b-javascript", (CHECKS / "package-lock.json").read_text(), install)
-    return folder / "node_modules" / f"e2b-{age}" / "dist" / "index.mjs"
+    return modules_of("e2b-javascript", CHECKS) / f"e2b-{age}" / "dist" / "index.mjs"
 
 
 def sdk_environment(url, token, home):

@@ -1,11 +1,8 @@
 """The official MCP packages and AgentEnv's, at the versions that tests/mcp_peers pins."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
-from support.debian import fetched
-from support.pins import packages_of
+from support.pins import modules_of, packages_of
 
 CHECKS = Path(__file__).resolve().parents[1] / "mcp_peers"
 
@@ -16,15 +13,7 @@ def python_packages(major):
 
 
 def node_modules(pins=CHECKS):
-    """The packages of a folder that has a package.json and its lock file."""
-
-    def install(folder):
-        for name in ("package.json", "package-lock.json"):
-            shutil.copy(pins / name, folder)
-        options = ["--silent", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
-        subprocess.run(["npm", "ci", *options], cwd=folder, check=True)
-
-    return fetched("mcp-javascript", (pins / "package-lock.json").read_text(), install) / "node_modules"
+    return modules_of("mcp-javascript", pins)
 
 
 def clean_environment(home):

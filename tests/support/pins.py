@@ -1,5 +1,6 @@
-"""Installs exactly the packages of a requirements file. uv takes a fifth of pip's processor time for it."""
+"""Installs exactly the packages of a requirements or lock file. uv takes a fifth of pip's processor time."""
 
+import shutil
 import subprocess
 import sys
 
@@ -20,3 +21,15 @@ def packages_of(name, pins):
         install_pins(sys.executable, pins, "--target", folder, "--compile-bytecode")
 
     return fetched(name, (pins.read_text(), sys.version_info[:2]), install)
+
+
+def modules_of(name, pins):
+    """The node_modules of a folder that has a package.json and its lock file."""
+
+    def install(folder):
+        for file in ("package.json", "package-lock.json"):
+            shutil.copy(pins / file, folder)
+        options = ["--silent", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
+        subprocess.run(["npm", "ci", *options], cwd=folder, check=True)
+
+    return fetched(name, (pins / "package-lock.json").read_text(), install) / "node_modules"

@@ -7,7 +7,6 @@
 #include "sandbox/files.h"
 #include "world/command/protocol.h"
 
-/* Not under /tmp, which agents empty, and where Codex will not keep its helper programs. */
 #define FURNISH_SECONDS 120
 #define WORLD_SERVER "world"
 

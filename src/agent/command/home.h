@@ -4,6 +4,7 @@
 #include "agent/agent.h"
 #include "agent/command/declaration.h"
 
+/* Not under /tmp, which agents empty, and where Codex will not keep its helper programs. */
 #define AGENT_HOMES "/run/rollcage-agents"
 
 /* What one prompt's command is told. A zeroed struct is empty. */
