@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 from support.images import write_busybox_root
-from support.program import BINARY, PROJECT, json_lines
+from support.kernel import debian_kernel
+from support.program import BINARY, json_lines
 from support.tasks import check, write_files, write_task
 
 pytestmark = [pytest.mark.peers, pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")]
@@ -58,21 +59,6 @@ TASKS = {
 }
 
 
-@pytest.fixture(scope="module")
-def kernel():
-    folder = PROJECT / "build" / "kernel"
-    if not (folder / "unpacked").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        needs = subprocess.check_output(["apt-cache", "depends", "linux-image-cloud-amd64"], text=True)
-        subprocess.run(
-            ["apt-get", "download", re.search(r"Depends: (\S+)", needs)[1]], cwd=folder, check=True
-        )
-        subprocess.run(["dpkg-deb", "-x", next(folder.glob("*.deb")), folder / "partial"], check=True)
-        (folder / "partial").rename(folder / "unpacked")
-    return folder / "unpacked"
-
-
 def write_machine(root, kernel):
     write_busybox_root(root)
     for name in ("usr/lib", "usr/lib64", "proc", "sys", "dev"):
@@ -100,7 +86,8 @@ def write_machine(root, kernel):
 
 
 @pytest.fixture(scope="module")
-def sections(kernel, tmp_path_factory):
+def sections(tmp_path_factory):
+    kernel = debian_kernel()
     folder = tmp_path_factory.mktemp("machine")
     write_machine(folder / "root", kernel)
     subprocess.run(
