@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/redaction.h"
 #include "base/text.h"
 
 #define ERASE_LINE "\r\033[K"
@@ -35,6 +36,7 @@ void log_line(const char *format, ...)
     AUTO_FREE char *message = format_string_va(format, arguments);
     va_end(arguments);
 
+    redact_string(&message);
     pthread_mutex_lock(&state.lock);
     if (state.take)
         state.take(false, message);
@@ -51,6 +53,7 @@ void log_warning(const char *format, ...)
     AUTO_FREE char *message = format_string_va(format, arguments);
     va_end(arguments);
 
+    redact_string(&message);
     pthread_mutex_lock(&state.lock);
     /* A server must go on warning for as long as it runs. */
     if (state.take && state.warnings.count == REMEMBERED_WARNINGS)

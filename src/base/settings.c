@@ -26,6 +26,7 @@ static const struct settings defaults = {
     .parallel_fetches = 4,
     .largest_version = 1 * GIB,
     .version_days = 30,
+    .store = {.part_size = 16 * MIB, .retry_seconds = 60},
     .judge.record_size = 256 * KIB,
     .serve = {.worlds = 16384,
               .queue_length = 1024,
@@ -250,6 +251,12 @@ void settings_free(struct settings *settings)
     string_list_free(&settings->serve.allowed_hosts);
     string_list_free(&settings->serve.allowed_origins);
     free(settings->serve.ports_host);
+    free(settings->store.objects);
+    free(settings->store.endpoint);
+    free(settings->store.region);
+    free(settings->store.profile);
+    free(settings->store.addressing);
+    string_list_free(&settings->secrets);
     free(settings->judge.model);
     free(settings->judge.base_url);
     free(settings->judge.api);

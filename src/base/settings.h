@@ -59,6 +59,17 @@ struct judge_settings {
     uint64_t record_size; /* Of what it is shown of one episode. 256 KiB. */
 };
 
+/* [store]. Each string may be NULL. */
+struct store_settings {
+    char *objects;  /* An absolute path, s3://BUCKET[/PREFIX] or gs://BUCKET[/PREFIX]. */
+    char *endpoint; /* In place of the cloud's own URL. */
+    char *region;   /* These three are for AWS. */
+    char *profile;
+    char *addressing;     /* "path" or "virtual". */
+    uint64_t part_size;   /* A larger object is sent in parts of this size. 16 MiB. */
+    double retry_seconds; /* For which a failing request is tried again. 60. */
+};
+
 struct settings {
     char *home;    /* Absolute. State that is kept: the catalog and objects. */
     char *scratch; /* Absolute, on a local disk. Unpacked layers and sandboxes' files; all of it can be
@@ -102,6 +113,8 @@ struct settings {
     struct serve_settings serve;
     struct world_settings world;
     struct judge_settings judge;
+    struct store_settings store;
+    struct string_list secrets; /* NAME=REFERENCE. */
 
     /* [versions] */
     uint64_t largest_version; /* "largest": of those that a run keeps. 1 GiB. */

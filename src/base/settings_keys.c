@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define FIELD(name) offsetof(struct settings, name)
+#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define LONGEST_CRIU_SECONDS 86400
 
 static int read_folder_path(const struct toml_value *value, void *field, struct error *err)
@@ -171,6 +172,80 @@ static int read_criu_seconds(const struct toml_value *value, void *field, struct
                : toml_fail(value, err, "must be at most %d", LONGEST_CRIU_SECONDS);
 }
 
+static int read_store_place(const struct toml_value *value, void *field, struct error *err)
+{
+    const char *place;
+
+    if (toml_read_string(value, &place, err) < 0)
+        return -1;
+    if (!strstr(place, "://"))
+        return read_folder_path(value, field, err);
+
+    const char *bucket = strstr(place, "://") + strlen("://");
+    size_t length = strspn(bucket, "abcdefghijklmnopqrstuvwxyz0123456789-._");
+
+    if ((!starts_with(place, "s3://") && !starts_with(place, "gs://")) || length == 0 ||
+        (bucket[length] && bucket[length] != '/'))
+        return toml_fail(value, err, "must be s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or an absolute path");
+    return read_text(value, field, err);
+}
+
+static int read_addressing(const struct toml_value *value, void *field, struct error *err)
+{
+    if (read_text(value, field, err) < 0)
+        return -1;
+    if (strcmp(value->string, "path") != 0 && strcmp(value->string, "virtual") != 0)
+        return toml_fail(value, err, "must be \"path\" or \"virtual\"");
+    return 0;
+}
+
+/* S3 takes no part under 5 MiB, and Google only multiples of 256 KiB. */
+static int read_part_size(const struct toml_value *value, void *field, struct error *err)
+{
+    const uint64_t *size = field;
+
+    if (toml_read_size(value, field, err) < 0)
+        return -1;
+    if (*size < 5 * MIB || *size > GIB || *size % MIB != 0)
+        return toml_fail(value, err, "must be a whole number of MiB, from 5 MiB to 1 GiB");
+    return 0;
+}
+
+/* No message repeats the value, which may be a secret that was pasted in. */
+static int read_secrets(const struct toml_value *table, void *field, struct error *err)
+{
+    static const char *const starts[] = {"env:", "file:/", "file:~/", "aws:", "gcp:projects/"};
+
+    if (toml_expect(table, TOML_TABLE, "a table of names and references", err) < 0)
+        return -1;
+    for (const struct toml_value *item = table->items; item < table->items + table->count; item++) {
+        const char *reference = item->type == TOML_STRING ? item->string : "";
+        bool is_known = false;
+
+        for (size_t i = 0; i < COUNT_OF(starts); i++)
+            is_known |= starts_with(reference, starts[i]) && reference[strlen(starts[i])];
+        if (!item->key[0] || item->key[strspn(item->key, NAME_LETTERS)])
+            return toml_fail(item, err, "must be a variable's name, of letters, digits and \"_\"");
+        if (!is_known)
+            return toml_fail(item, err,
+                             "must say where the secret is, as \"env:NAME\", \"file:/PATH\", \"aws:ID\" or "
+                             "\"gcp:projects/PROJECT/secrets/NAME\"");
+        environment_set(field, item->key, reference);
+    }
+    return 0;
+}
+
+static const struct toml_key store_keys[] = {
+    {"objects", read_store_place, FIELD(store.objects), NULL},
+    {"endpoint", read_url, FIELD(store.endpoint), NULL},
+    {"region", read_text, FIELD(store.region), NULL},
+    {"profile", read_text, FIELD(store.profile), NULL},
+    {"addressing", read_addressing, FIELD(store.addressing), NULL},
+    {"part_size", read_part_size, FIELD(store.part_size), NULL},
+    {"retry_seconds", toml_read_amount, FIELD(store.retry_seconds), NULL},
+    {0},
+};
+
 static const struct toml_key limits_keys[] = {
     {"file_size", toml_read_size, FIELD(file_size), NULL},
     {"nesting_depth", read_depth, FIELD(nesting_depth), NULL},
@@ -285,6 +360,8 @@ const struct toml_key settings_keys[] = {
     {"judge", NULL, 0, judge_keys},
     {"serve", NULL, 0, serve_keys},
     {"world", NULL, 0, world_keys},
+    {"store", NULL, 0, store_keys},
+    {"secrets", read_secrets, FIELD(secrets), NULL},
     {"versions", NULL, 0, versions_keys},
     {0},
 };

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/command_line.h"
 #include "cli/help.h"
+#include "store/secrets.h"
 
 struct execution {
     struct invocation *call;
@@ -62,6 +63,7 @@ static int dispatch(struct invocation *call, char **argv, struct error *err)
     if (call->command->needs >= NEEDS_SETTINGS && settings_load(&call->settings, call->config, err) < 0)
         return -1;
     call->settings.offline |= call->offline;
+    secrets_open(&call->settings);
     if (call->command->needs >= NEEDS_IDENTITY)
         identity_enter(&call->identity);
 
@@ -89,6 +91,7 @@ int main(int argc, char **argv)
         log_line("%s", err.message);
         status = err.kind == ERROR_INPUT ? EXIT_BAD_INPUT : EXIT_FAILURE;
     }
+    secrets_close();
     settings_free(&call.settings);
     string_list_free(&call.arguments);
     if (call.command && call.command->flags)

@@ -1,0 +1,25 @@
+/*
+ * Keeps the values of secrets out of what this process writes. Each is replaced by "[secret:NAME]", as it is
+ * and in the encodings that docs/secrets.md lists. Any thread may call these.
+ */
+#pragma once
+
+#include "base/json.h"
+
+/* A shorter value would also match ordinary text, and spoil it. */
+#define SHORTEST_REDACTED 8
+
+/* Hides the value from now on, for the life of the process. */
+void redaction_add(const char *name, const char *value);
+/* Whether there is anything to hide. */
+bool redaction_is_active(void);
+
+/* These return whether they changed anything. */
+bool redact_buffer(struct buffer *text);
+/* For an allocated string, or NULL. */
+bool redact_string(char **text);
+/* Strings and keys, at any depth. Others may share the value, so `*value` is replaced by a changed copy. */
+bool redact_json(json_t **value);
+
+/* How many of the last bytes could be the start of a secret. A stream holds those back until more come. */
+size_t redaction_pending(const char *bytes, size_t size);
