@@ -7,12 +7,10 @@ import tarfile
 
 import pytest
 from support.builds import Folder, merge_layers
+from support.dockerd import private_dockerd
 from support.images import write_busybox_root
 from support.program import IS_ROOT
 from support.recipes import RECIPES
-
-import peers
-from measure import CLEAN_ENVIRONMENT
 
 pytestmark = [pytest.mark.peers, pytest.mark.skipif(not IS_ROOT, reason="needs root")]
 
@@ -25,15 +23,9 @@ SETTINGS = (
 @pytest.fixture(scope="module")
 def docker(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docker")
-    with peers.docker(folder / "daemon", write_busybox_root(folder / "root")) as client:
-
-        def call(*arguments):
-            env = CLEAN_ENVIRONMENT | {"DOCKER_BUILDKIT": "1"}
-            result = subprocess.run([*client, *arguments], env=env, capture_output=True, timeout=120)
-            assert result.returncode == 0, result.stderr.decode()
-            return result.stdout
-
-        call("tag", "bench", "busybox")
+    root = subprocess.check_output(["tar", "-C", write_busybox_root(folder / "root"), "-c", "."])
+    with private_dockerd(folder / "daemon") as call:
+        call("import", "-", "busybox", stdin=root)
         yield call
 
 
