@@ -12,6 +12,7 @@ from support.program import Rollcage
 from support.rollouts import Service
 from support.sdk import open_face
 from support.server import Server
+from support.stores import Homes
 from support.tasks import write_files, write_task
 
 settings.register_profile(
@@ -88,6 +89,15 @@ def rollcage(tmp_path):
     program = Rollcage(tmp_path / "rollcage")
     yield program
     program.remove_scratch()
+
+
+@pytest.fixture
+def homes(tmp_path):
+    """Makes homes that share a store; see support/stores.py."""
+    maker = Homes(tmp_path)
+    yield maker
+    for home in maker.made:
+        home.remove_scratch()
 
 
 @pytest.fixture

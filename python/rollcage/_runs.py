@@ -139,9 +139,9 @@ class AsyncRun:
     ) -> list[str]:
         """Queues a group for each task, waiting while the queue is full, and returns the groups' keys.
 
-        An item is a task's name, or a mapping with `task` and any of `key`, `size`, `seed`, `evaluation` and
-        `from_`; `shared` gives those to all. A key that the run has seen is not queued again. If `timeout`
-        seconds pass first, only the keys of those that were queued are returned.
+        An item is a task's name, or a mapping with `task` and any of `key`, `size`, `seed`, `evaluation`,
+        `from_` and `lineage`; `shared` gives those to all. A key that the run has seen is not queued again.
+        If `timeout` seconds pass first, only the keys of those that were queued are returned.
         """
         deadline = None if timeout is None else time.monotonic() + timeout
         items = [{"task": task} if isinstance(task, str) else task for task in _listed(tasks)]

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/audit.h"
 #include "episode/view.h"
+#include "rollout/journal_fetch.h"
 #include "rollout/tallies.h"
 
 /* With fewer, a task that is solved half the time often gives one reward by chance. */
@@ -201,7 +202,7 @@ static int review_run(void *argument, struct error *err)
     const struct audit_options *options = review->call->options;
     char id[ID_SIZE];
 
-    if (journal_complete_id(review->catalog, options->stored_run, id, NULL, err) < 0 ||
+    if (journal_find_id(review->catalog, options->stored_run, id, NULL, err) < 0 ||
         journal_read_run(review->catalog, id, &review->run, err) < 0 || review_episodes(review, err) < 0)
         return -1;
     run_options_agents(&review->run.options, &review->agents);

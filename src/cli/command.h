@@ -94,6 +94,8 @@ extern const struct command new_hub_command;
 extern const struct command serve_command;
 extern const struct command play_command;
 extern const struct command gc_command;
+extern const struct command store_send_command;
+extern const struct command store_fetch_command;
 extern const struct command sandbox_create_command;
 extern const struct command sandbox_exec_command;
 extern const struct command sandbox_shell_command;

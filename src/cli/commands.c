@@ -48,6 +48,8 @@ const struct command *const commands[] = {
     &image_list_command,
     &image_rm_command,
     &gc_command,
+    &store_send_command,
+    &store_fetch_command,
     &doctor_command,
     &help_command,
     NULL,

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/compare_report.h"
+#include "rollout/journal_fetch.h"
 #include "rollout/options.h"
 
 struct compare_options {
@@ -47,7 +48,7 @@ static int choose(struct choice *choice, struct catalog *catalog, const char *ar
     const char *agent = strchr(argument, ':');
     char id[ID_SIZE];
 
-    if (journal_complete_id(catalog, prefix, id, NULL, err) < 0 ||
+    if (journal_find_id(catalog, prefix, id, NULL, err) < 0 ||
         journal_read_run(catalog, id, &choice->run, err) < 0)
         return -1;
     run_options_agents(&choice->run.options, &choice->agents);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/image.h"
 #include "cli/interrupt.h"
+#include "cli/store.h"
 #include "image/image.h"
 #include "image/manage.h"
 #include "image/pull.h"
@@ -249,12 +250,28 @@ static int list_images(struct invocation *call, struct error *err)
     return command_print(&text, err);
 }
 
+struct remove_options {
+    bool store;
+};
+
+static const struct parameter remove_flags[] = {
+    {.name = "store",
+     .offset = offsetof(struct remove_options, store),
+     .help = "Remove them from the store too."},
+    {0},
+};
+
 static int remove_images(struct invocation *call, struct error *err)
 {
+    const struct remove_options *options = call->options;
+
+    if (options->store && command_needs_store(err) < 0)
+        return -1;
+
     struct layer_cache cache = {.settings = &call->settings, .identity = &call->identity};
     AUTO(close_catalog) struct catalog *catalog = open_catalog(&call->settings, err);
 
-    return catalog ? image_remove(&cache, catalog, &call->arguments, err) : -1;
+    return catalog ? image_remove(&cache, catalog, &call->arguments, options->store, err) : -1;
 }
 
 const struct command image_pull_command = {
@@ -303,6 +320,8 @@ const struct command image_rm_command = {
     .most_arguments = ANY_NUMBER,
     .summary = "Remove images and free their space.",
     .details = "A run that is using an image goes on with it. The next import or removal frees that space.",
+    .flags = remove_flags,
+    .options_size = sizeof(struct remove_options),
     .needs = NEEDS_IDENTITY,
     .run = remove_images,
 };

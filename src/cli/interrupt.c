@@ -7,6 +7,7 @@
 #include "base/fiber.h"
 #include "base/log.h"
 #include "cli/command.h"
+#include "store/bucket/bucket.h"
 
 /* timeout(1) and others signal a process and then its group, which is one request and not two. */
 #define ECHO_WINDOW (100 * MILLISECOND)
@@ -37,6 +38,7 @@ static void on_wake(uv_async_t *wake)
 {
     (void)wake;
     fiber_cancel(interrupt.fiber);
+    bucket_hurry();
     log_line("stopping; a second signal exits at once");
 }
 

@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "cli/command_line.h"
 #include "cli/help.h"
+#include "cli/store.h"
+#include "store/bucket/unsent.h"
 #include "store/secrets.h"
 
 struct execution {
@@ -44,6 +46,7 @@ static void execute(void *argument)
     struct execution *execution = argument;
 
     execution->status = execution->call->command->run(execution->call, execution->err);
+    execution->status = command_finish_sending(execution->status);
 }
 
 static int dispatch(struct invocation *call, char **argv, struct error *err)
@@ -64,6 +67,7 @@ static int dispatch(struct invocation *call, char **argv, struct error *err)
         return -1;
     call->settings.offline |= call->offline;
     secrets_open(&call->settings);
+    bucket_open(&call->settings);
     if (call->command->needs >= NEEDS_IDENTITY)
         identity_enter(&call->identity);
 
@@ -91,6 +95,8 @@ int main(int argc, char **argv)
         log_line("%s", err.message);
         status = err.kind == ERROR_INPUT ? EXIT_BAD_INPUT : EXIT_FAILURE;
     }
+    bucket_work_close();
+    bucket_close();
     secrets_close();
     settings_free(&call.settings);
     string_list_free(&call.arguments);

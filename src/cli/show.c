@@ -6,6 +6,7 @@
 #include "episode/atif.h"
 #include "episode/trajectory_json.h"
 #include "episode/view.h"
+#include "rollout/journal_fetch.h"
 
 struct show_options {
     const char *format;
@@ -114,10 +115,10 @@ static int show(struct catalog *catalog, const char *home, const char *prefix,
 
         if (shown != 0)
             return shown < 0 ? -1 : 0;
-        /* It may have ended just now. */
-        if (journal_complete_id(catalog, prefix, id, &is_run, err) < 0)
-            return -1;
     }
+    /* It may have ended just now, or be another home's. */
+    if (journal_find_id(catalog, prefix, id, &is_run, err) < 0)
+        return -1;
     return is_run ? show_run(catalog, home, id, options, err)
                   : show_episode(catalog, id, options->format, err);
 }

@@ -4,6 +4,7 @@
 
 #include "base/fiber.h"
 #include "base/file.h"
+#include "image/bucket_images.h"
 #include "image/evict.h"
 #include "image/intake.h"
 #include "image/job.h"
@@ -201,7 +202,7 @@ static int write_record(void *argument, struct error *err)
 {
     const struct filing *filing = argument;
 
-    return image_record_write(filing->catalog, filing->record, err);
+    return image_record_publish(filing->catalog, filing->record, err);
 }
 
 static int write_unless_equal(void *argument, struct error *err)
@@ -222,5 +223,8 @@ static int write_unless_equal(void *argument, struct error *err)
 
 int results_name(struct results *results, struct image_record *record, struct error *err)
 {
-    return fiber_offload(write_unless_equal, &(struct filing){.results = results, .record = record}, err);
+    if (fiber_offload(write_unless_equal, &(struct filing){.results = results, .record = record}, err) < 0)
+        return -1;
+    unsent_offer(&sent_images, record->name);
+    return 0;
 }

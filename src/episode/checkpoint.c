@@ -6,6 +6,7 @@
 
 #include "base/fiber.h"
 #include "base/file.h"
+#include "episode/bucket_checkpoints.h"
 #include "sandbox/freeze.h"
 #include "store/stored_changes.h"
 
@@ -68,14 +69,21 @@ static int pack_world(void *argument, struct error *err)
     return stored_changes_seal(&parcel->world, err);
 }
 
+static char *key_of(const struct parcel *parcel)
+{
+    const char *episode = parcel->outcome->episode;
+
+    return parcel->step ? format_string("%s/%s", episode, parcel->step) : copy_string(episode);
+}
+
 static int add_row(struct catalog *catalog, const char *files, void *argument, struct error *err)
 {
     struct parcel *parcel = argument;
     const struct outcome *outcome = parcel->outcome;
-    AUTO_FREE char *key =
-        parcel->step ? format_string("%s/%s", outcome->episode, parcel->step) : copy_string(outcome->episode);
+    AUTO_FREE char *key = key_of(parcel);
 
-    if (parcel->world.id[0] && stored_changes_add(catalog, &parcel->world, err) < 0)
+    if ((parcel->world.id[0] && stored_changes_add(catalog, &parcel->world, err) < 0) ||
+        unsent_add(catalog, &sent_kept, key, err) < 0)
         return -1;
     return catalog_change(
         catalog, err,
@@ -102,9 +110,14 @@ int episode_checkpoint_store(const struct episode_store *store, const struct out
     if (episode_checkpoint_take(&checkpoint, store->checkpoints, world, box, err) < 0 ||
         (world && fiber_offload(pack_world, &parcel, err) < 0))
         return -1;
-    if (checkpoint.files)
-        return checkpoint_store(checkpoint.files, add_row, &parcel, err);
-    return catalog_queue_write(store->queue, add_row_without_files, &parcel, err);
+    if (checkpoint.files ? checkpoint_store(checkpoint.files, add_row, &parcel, err) < 0
+                         : catalog_queue_write(store->queue, add_row_without_files, &parcel, err) < 0)
+        return -1;
+
+    AUTO_FREE char *key = key_of(&parcel);
+
+    unsent_offer(&sent_kept, key);
+    return 0;
 }
 
 static char *copy_column(sqlite3_stmt *row, int column)
@@ -167,7 +180,9 @@ int episode_checkpoint_load(struct episode_checkpoint *checkpoint, const struct 
 {
     AUTO(parcel_free) struct parcel parcel = {store->settings->home, checkpoint, .wanted = id};
 
-    if (catalog_queue_read(store->queue, read_parcel, &parcel, err) < 0)
+    if (catalog_queue_read(store->queue, read_parcel, &parcel, err) < 0 &&
+        (checkpoint->episode || bucket_kept_fetch(id, strcspn(id, "/"), strchrnul(id, '/'), err) <= 0 ||
+         catalog_queue_read(store->queue, read_parcel, &parcel, err) < 0))
         return -1;
     if (!parcel.files[0])
         return 0;

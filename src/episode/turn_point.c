@@ -11,6 +11,7 @@
 
 #include "base/fiber.h"
 #include "base/file.h"
+#include "episode/bucket_checkpoints.h"
 #include "episode/trajectory_json.h"
 #include "store/stored_changes.h"
 
@@ -25,6 +26,7 @@ struct shipment {
 
     const struct turn_point *stored; /* On the way in. */
     const struct outcome *outcome;
+    bool is_kept;
     struct buffer state;
 
     struct turn_point *loaded; /* On the way out. */
@@ -109,7 +111,9 @@ static int add_state_row(struct catalog *catalog, void *argument, struct error *
 {
     struct shipment *shipment = argument;
 
-    if (shipment->world.id[0] && stored_changes_add(catalog, &shipment->world, err) < 0)
+    if ((shipment->world.id[0] && stored_changes_add(catalog, &shipment->world, err) < 0) ||
+        (shipment->is_kept && unsent_add(catalog, &sent_kept, shipment->key, err) < 0) ||
+        (shipment->resumes && unsent_add(catalog, &sent_resumes, shipment->resumes, err) < 0))
         return -1;
     return catalog_change(
         catalog, err,
@@ -120,12 +124,12 @@ static int add_state_row(struct catalog *catalog, void *argument, struct error *
 }
 
 int turn_point_store(const struct turn_point *point, const struct episode_store *store,
-                     const struct outcome *outcome, const char *resumes, struct error *err)
+                     const struct outcome *outcome, const char *resumes, bool is_kept, struct error *err)
 {
     AUTO_FREE char *key = key_of(point);
     AUTO(shipment_free)
     struct shipment shipment = {store->settings->home, .resumes = resumes, .stored = point,
-                                .outcome = outcome};
+                                .outcome = outcome, .is_kept = is_kept};
 
     for (size_t i = 0; i < point->step_count; i++) {
         AUTO_FREE char *own_key = format_string("%s/%zu", key, i);
@@ -135,9 +139,14 @@ int turn_point_store(const struct turn_point *point, const struct episode_store 
             return -1;
     }
     shipment.key = key;
-    return fiber_offload(pack, &shipment, err) < 0
-               ? -1
-               : catalog_queue_write(store->queue, add_state_row, &shipment, err);
+    if (fiber_offload(pack, &shipment, err) < 0 ||
+        catalog_queue_write(store->queue, add_state_row, &shipment, err) < 0)
+        return -1;
+    if (is_kept)
+        unsent_offer(&sent_kept, key);
+    if (resumes)
+        unsent_offer(&sent_resumes, resumes);
+    return 0;
 }
 
 static int unpack(struct turn_point *point, const char *bytes, size_t size, struct error *err)
@@ -260,6 +269,13 @@ int turn_point_load(struct turn_point *point, const struct episode_store *store,
 
     if (!names_turn_point(name))
         return error_set(err, ERROR_INPUT, "name a turn point as EPISODE@TURN, not \"%.100s\"", name);
+    if (load(&shipment, store, read_named, err) >= 0)
+        return 0;
+
+    AUTO_FREE char *part = format_string("/%s", strchr(name, '@'));
+
+    if (point->episode[0] || bucket_kept_fetch(name, strcspn(name, "@"), part, err) <= 0)
+        return -1;
     return load(&shipment, store, read_named, err) < 0 ? -1 : 0;
 }
 
@@ -269,15 +285,30 @@ int turn_point_load_resumed(struct turn_point *point, const struct episode_store
     AUTO(shipment_free)
     struct shipment shipment = {store->settings->home, .resumes = resumes, .loaded = point};
 
-    return load(&shipment, store, read_resumed, err);
+    struct error failure;
+    bool is_unsure = bucket_resume_fetch(resumes, &failure) < 0;
+    int found = load(&shipment, store, read_resumed, err);
+
+    if (found != 0 || !is_unsure)
+        return found;
+    *err = failure;
+    return -1;
 }
 
 #define RETIRED "resumes = ?1 AND NOT (episode = ?2 OR (episode > ?2 || '/' AND episode < ?2 || '0'))"
+
+/* The bucket has only the last point, so it has nothing to retire while one is spared. */
+static int note_retirement(struct catalog *catalog, const struct shipment *shipment, struct error *err)
+{
+    return shipment->key[0] ? 0 : unsent_add(catalog, &sent_resumes, shipment->resumes, err);
+}
 
 static int detach_rows(struct catalog *catalog, void *argument, struct error *err)
 {
     const struct shipment *shipment = argument;
 
+    if (note_retirement(catalog, shipment, err) < 0)
+        return -1;
     return catalog_change(catalog, err, "UPDATE episode_checkpoints SET resumes = NULL WHERE " RETIRED, "ss",
                           shipment->resumes, shipment->key);
 }
@@ -294,7 +325,7 @@ static int delete_rows(struct catalog *catalog, void *argument, struct error *er
         if (sqlite3_column_text(query, 0))
             string_list_add(&shipment->files, (const char *)sqlite3_column_text(query, 0));
     }
-    return found;
+    return found < 0 ? -1 : note_retirement(catalog, shipment, err);
 }
 
 int turn_points_retire(const struct episode_store *store, const char *resumes,
@@ -307,5 +338,7 @@ int turn_points_retire(const struct episode_store *store, const char *resumes,
         return -1;
     for (size_t i = 0; i < shipment.files.count; i++)
         checkpoints_forget(store->checkpoints, shipment.files.items[i]);
+    if (!spared)
+        unsent_offer(&sent_resumes, resumes);
     return 0;
 }

@@ -27,13 +27,16 @@ const char *turn_point_task(const struct turn_point *point);
 const char *turn_point_loss(const struct turn_point *point);
 void turn_point_free(struct turn_point *point);
 
-/* Returns once it is durable. `resumes` says which episode may go on from it by itself, or is NULL. */
+/*
+ * Returns once it is durable. `resumes` says which episode may go on from it by itself, or is NULL. One that
+ * `is_kept` outlasts that, and other homes can find it by name.
+ */
 int turn_point_store(const struct turn_point *point, const struct episode_store *store,
-                     const struct outcome *outcome, const char *resumes, struct error *err);
+                     const struct outcome *outcome, const char *resumes, bool is_kept, struct error *err);
 /* By the start of the episode's id and "@TURN". None has the code ENOENT. Free it even on failure. */
 int turn_point_load(struct turn_point *point, const struct episode_store *store, const char *name,
                     struct error *err);
-/* The last that was stored with `resumes`. Returns 1, 0 or -1. */
+/* The last that was stored with `resumes`, by any home. Returns 1, 0 or -1. */
 int turn_point_load_resumed(struct turn_point *point, const struct episode_store *store, const char *resumes,
                             struct error *err);
 /* Nothing is to resume from those any more, but from `spared`, which may be NULL. They go unless `keeps`. */

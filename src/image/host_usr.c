@@ -100,6 +100,9 @@ int host_usr_find_hidden(const struct settings *settings, const struct string_li
     consider(getenv("HOME"), false, &found, err);
     if (consider(settings->home, true, &found, err) < 0 || consider(settings->scratch, true, &found, err) < 0)
         return -1;
+    if (settings->store.objects && settings->store.objects[0] == '/' &&
+        consider(settings->store.objects, true, &found, err) < 0)
+        return -1;
     for (size_t i = 0; i < wanted->count; i++) {
         if (consider(wanted->items[i], true, &found, err) < 0)
             return -1;

@@ -54,8 +54,8 @@ void image_store_hide(struct image_store *store, const char *path);
 
 /*
  * Holds an image, under the name that the settings substitute for `name`. It comes from the home folder, else
- * the shared folder, else its registry, and is unpacked if need be. An image that is already held costs
- * nothing. A name that does not exist, or that is missing while offline, is ERROR_INPUT.
+ * the shared folder or the bucket, else its registry, and is unpacked if need be. An image that is already
+ * held costs nothing. A name that does not exist, or that is missing while offline, is ERROR_INPUT.
  */
 const struct image *image_store_get(struct image_store *store, const char *name, struct error *err);
 /* The same for what a build has stored. It substitutes and pulls nothing, and an evicted one has code ENOENT.
@@ -70,8 +70,8 @@ const struct image *image_store_host_with_sudo(struct image_store *store, struct
 void image_store_release(struct image_store *store, const struct image *image);
 
 /*
- * Looks in the home folder and then in the shared one, from which it copies. It substitutes, pulls and
- * unpacks nothing. Returns 1 after filling the zeroed `record`, 0, or -1.
+ * Looks in the home folder and then in the shared one and the bucket, from which it copies. It substitutes,
+ * pulls and unpacks nothing. Returns 1 after filling the zeroed `record`, 0, or -1.
  */
 int image_store_find(struct image_store *store, const char *name, struct image_record *record,
                      struct error *err);

@@ -1,6 +1,7 @@
 #include "image/intake.h"
 
 #include "base/fiber.h"
+#include "image/bucket_images.h"
 #include "image/job.h"
 #include "image/stack.h"
 #include "store/catalog.h"
@@ -50,7 +51,7 @@ static int write_record(void *argument, struct error *err)
 {
     const struct intake *intake = argument;
 
-    return image_record_write(intake->catalog, intake->record, err);
+    return image_record_publish(intake->catalog, intake->record, err);
 }
 
 static int stack_and_write(void *argument, struct error *err)
@@ -68,6 +69,10 @@ static int stack_and_write(void *argument, struct error *err)
 int intake_record(const struct layer_cache *cache, struct catalog *catalog, struct image_record *record,
                   struct error *err)
 {
-    return work_patiently(stack_and_write,
-                          &(struct intake){.cache = cache, .catalog = catalog, .record = record}, err);
+    struct intake intake = {.cache = cache, .catalog = catalog, .record = record};
+
+    if (work_patiently(stack_and_write, &intake, err) < 0)
+        return -1;
+    unsent_offer(&sent_images, record->name);
+    return 0;
 }

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/owned_folder.h"
+#include "image/bucket_images.h"
 #include "image/image.h"
 #include "image/job.h"
 #include "image/name.h"
@@ -121,7 +122,7 @@ static int commit_image(void *argument, struct error *err)
 
     if (object_draft_commit(change->object, err) < 0)
         return -1;
-    return image_record_write(change->catalog, change->record, err);
+    return image_record_publish(change->catalog, change->record, err);
 }
 
 /* An import cannot give way and start again, as other jobs do, so it gets the turn before it holds any room.
@@ -215,6 +216,8 @@ int image_import(const struct layer_cache *cache, struct catalog *catalog, const
         cache_job_free(take_pointer(&own.job));
     if (collect(&change, &problem) < 0)
         log_warning("%s", problem.message);
+    if (result == 0)
+        unsent_offer(&sent_images, record->name);
     return result;
 }
 
@@ -229,8 +232,26 @@ static int delete_images(void *argument, struct error *err)
     return 0;
 }
 
+/* Leaves in `names` those that the home is to remove, or to refuse as unknown. */
+static int remove_from_bucket(struct catalog *catalog, struct string_list *names, struct error *err)
+{
+    AUTO_STRINGS struct string_list all = *names;
+
+    *names = (struct string_list){0};
+    for (size_t i = 0; i < all.count; i++) {
+        AUTO_RECORD struct image_record record = {0};
+        int removed = bucket_image_remove(all.items[i], err);
+
+        if (removed < 0)
+            return -1;
+        if (!removed || image_record_read(catalog, all.items[i], &record, err) == 0)
+            string_list_add(names, all.items[i]);
+    }
+    return 0;
+}
+
 int image_remove(const struct layer_cache *cache, struct catalog *catalog, const struct string_list *names,
-                 struct error *err)
+                 bool from_bucket, struct error *err)
 {
     AUTO_STRINGS struct string_list distinct = {0};
     struct layer_cache own = *cache;
@@ -244,7 +265,8 @@ int image_remove(const struct layer_cache *cache, struct catalog *catalog, const
         if (!string_list_has(&distinct, name))
             string_list_add(&distinct, name);
     }
-    if (catalog_transaction(catalog, delete_images, &change, err) < 0)
+    if ((from_bucket && remove_from_bucket(catalog, &distinct, err) < 0) ||
+        catalog_transaction(catalog, delete_images, &change, err) < 0)
         return -1;
     return collect(&change, err);
 }

@@ -13,7 +13,7 @@ int image_import(const struct layer_cache *cache, struct catalog *catalog, const
 
 /* Removes all of the named images, or none, and then frees what no image or running process uses. */
 int image_remove(const struct layer_cache *cache, struct catalog *catalog, const struct string_list *names,
-                 struct error *err);
+                 bool from_bucket, struct error *err);
 
 /* Frees what no image or running process uses. */
 int image_collect(const struct layer_cache *cache, struct catalog *catalog, struct error *err);

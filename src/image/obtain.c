@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/fiber.h"
+#include "image/bucket_images.h"
 #include "image/evict.h"
 #include "image/job.h"
 #include "image/pull.h"
@@ -32,7 +33,7 @@ struct search {
     const struct layer_cache *cache;
     const char *name;
     struct image_record *record;
-    bool copies; /* From the shared folder. */
+    bool copies; /* From the shared folder or the bucket. */
 };
 
 static void free_failures(struct pull_failure **first)
@@ -88,9 +89,13 @@ static int search_with(const struct search *search, struct catalog *catalog, str
     if (found != 0)
         return found;
     image_record_free(record);
-    if (!shared_find(search->cache->settings, search->name, record))
-        return 0;
-    return search->copies ? shared_copy(search->cache, catalog, record, err) : 1;
+    if (shared_find(search->cache->settings, search->name, record))
+        found = search->copies ? shared_copy(search->cache, catalog, record, err) : 1;
+    if (found != 0 || !bucket_is_set())
+        return found;
+    image_record_free(record);
+    return search->copies ? bucket_image_fetch(search->cache, catalog, search->name, record, err)
+                          : bucket_may_have_image(search->name);
 }
 
 /* Offloaded, with a connection of its own, since other threads may be using the catalog too. */

@@ -1,5 +1,5 @@
-/* Where an image's record comes from: the home folder, the shared folder or a registry. Names are normalized.
- */
+/* Where an image's record comes from: the home folder, the shared folder, the bucket or a registry. Names are
+ * normalized. */
 #pragma once
 
 #include "base/fiber.h"
@@ -26,7 +26,7 @@ void image_sources_return_catalog(struct image_sources *sources, struct catalog 
 
 /* These suspend the calling fiber. The caller frees `record`, which starts zeroed, whatever they return. */
 
-/* Returns 1 if the image is in the home folder, or could be copied there from the shared one; or 0 or -1. */
+/* Returns 1 if the image is in the home folder, or could be copied there without a pull; or 0 or -1. */
 int image_sources_find(struct image_sources *sources, const struct layer_cache *cache, const char *name,
                        struct image_record *record, struct error *err);
 /*

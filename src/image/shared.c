@@ -155,6 +155,12 @@ static int copy_image(struct copy *copy, struct error *err)
     return 0;
 }
 
+int shared_write_record(struct catalog *catalog, struct image_record *record, struct error *err)
+{
+    return catalog_transaction(catalog, write_record, &(struct copy){.catalog = catalog, .record = record},
+                               err);
+}
+
 int shared_copy(const struct layer_cache *cache, struct catalog *catalog, struct image_record *record,
                 struct error *err)
 {

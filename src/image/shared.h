@@ -16,3 +16,5 @@ bool shared_find(const struct settings *settings, const char *name, struct image
  */
 int shared_copy(const struct layer_cache *cache, struct catalog *catalog, struct image_record *record,
                 struct error *err);
+/* The last step of any such copy, once its objects are held. An image that came meanwhile takes its place. */
+int shared_write_record(struct catalog *catalog, struct image_record *record, struct error *err);

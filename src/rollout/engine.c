@@ -6,6 +6,8 @@
 #include "base/fiber.h"
 #include "base/file.h"
 #include "rollout/journal.h"
+#include "rollout/journal_fetch.h"
+#include "store/bucket/unsent.h"
 #include "store/catalog.h"
 #include "task/group.h"
 #include "task/images.h"
@@ -86,6 +88,16 @@ static int read_origins_steps(struct catalog *catalog, void *argument, struct er
     return 0;
 }
 
+static int fetch_origin(struct catalog *catalog, void *argument, struct error *err)
+{
+    const struct episode_checkpoint *origin = argument;
+    AUTO_FREE char *id = copy_bytes(origin->episode, strcspn(origin->episode, "/"));
+    char whole[ID_SIZE];
+    bool is_run;
+
+    return journal_find_id(catalog, id, whole, &is_run, err) < 0 && err->kind != ERROR_INPUT ? -1 : 0;
+}
+
 static int load_start(struct engine *engine, const char *from, struct error *err)
 {
     if (names_turn_point(from)) {
@@ -96,6 +108,7 @@ static int load_start(struct engine *engine, const char *from, struct error *err
         return 0;
     }
     if (episode_checkpoint_load(&engine->origin, &engine->store, from, err) < 0 ||
+        (bucket_is_set() && bucket_work(fetch_origin, &engine->origin, err) < 0) ||
         catalog_queue_read(engine->store.queue, read_origins_steps, &engine->origin, err) < 0)
         return -1;
     engine->runner.origin = &engine->origin;

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "episode/samples.h"
+#include "rollout/journal_fetch.h"
 
 /* What a row has of its outcome. Each has one type, which a table needs; cli/export/parquet.py gives it. */
 static const char *const outcome_columns[] = {
@@ -17,7 +18,7 @@ int export_choose(struct export *export, const struct string_list *prefixes, str
         char id[ID_SIZE];
         bool is_run = false;
 
-        if (journal_complete_id(export->catalog, prefixes->items[i], id, &is_run, err) < 0)
+        if (journal_find_id(export->catalog, prefixes->items[i], id, &is_run, err) < 0)
             return -1;
 
         struct string_list *list = is_run ? &export->runs : &export->episodes;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "episode/trajectory_json.h"
+#include "rollout/bucket_journal.h"
 
 struct new_run {
     struct catalog *catalog;
@@ -63,7 +64,7 @@ int journal_insert_run(struct catalog *catalog, struct run_record *run, struct e
 {
     if (catalog_change(catalog, err, "INSERT INTO runs (id, created, planned) VALUES (?, ?, ?)", "sii",
                        run->id, run->created, (int64_t)run->planned) < 0 ||
-        last_row_number(catalog, &run->number, err) < 0)
+        last_row_number(catalog, &run->number, err) < 0 || unsent_add(catalog, &sent_runs, run->id, err) < 0)
         return -1;
     for (size_t i = 0; i < run->options.count; i++) {
         const char *entry = run->options.items[i];
@@ -160,7 +161,8 @@ static int insert_entries(void *argument, struct error *err)
             insert_outcome(append, entry, &append->lines.items[i], err) < 0 ||
             catalog_change(append->catalog, err,
                            "INSERT INTO trajectories (episode, events) VALUES (last_insert_rowid(), ?)", "b",
-                           events.data, events.size) < 0)
+                           events.data, events.size) < 0 ||
+            unsent_add(append->catalog, &sent_episodes, entry->episode.outcome.episode, err) < 0)
             return -1;
     }
     return 0;

@@ -1,6 +1,7 @@
 #include "rollout/recorder.h"
 
 #include "base/fiber.h"
+#include "rollout/bucket_journal.h"
 #include "rollout/live/flights.h"
 
 /* Under load, commits start this far apart, so that one flush to the disk serves many episodes. */
@@ -96,6 +97,15 @@ static int free_batch(void *argument, struct error *err)
     return 0;
 }
 
+static void offer_batch(const struct entry_queue *batch)
+{
+    AUTO_STRINGS struct string_list ids = {0};
+
+    for (size_t i = 0; i < batch->count; i++)
+        string_list_add(&ids, batch->entries[i].episode.outcome.episode);
+    bucket_journal_offer(&ids);
+}
+
 static void commit_waiting(struct recorder *recorder)
 {
     const struct recorder_hooks *hooks = &recorder->hooks;
@@ -111,6 +121,8 @@ static void commit_waiting(struct recorder *recorder)
     /* Watchers read the episodes until now, when the journal has them. */
     for (size_t i = 0; i < commit.batch.count; i++)
         flight_end(commit.batch.entries[i].flight);
+    if (bucket_is_set())
+        offer_batch(&commit.batch);
     fiber_offload(free_batch, &commit.batch, &err);
     if (commit.lines.count > 0 && !recorder->delivery_failed &&
         hooks->durable(hooks->context, &commit.lines, &err) < 0) {

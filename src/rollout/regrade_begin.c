@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/fiber.h"
+#include "rollout/journal_fetch.h"
 
 struct opening {
     struct regrade *regrade;
@@ -107,7 +108,7 @@ static int open_inputs(void *argument, struct error *err)
     bool is_run;
 
     run->journal = catalog_open(run->settings->home, err);
-    if (!run->journal || journal_complete_id(run->journal, opening->id, id, &is_run, err) < 0 ||
+    if (!run->journal || journal_find_id(run->journal, opening->id, id, &is_run, err) < 0 ||
         (is_run ? find_run(regrade, id, err) : find_episode(regrade, id, err)) < 0 ||
         load_options(opening, err) < 0)
         return -1;

@@ -4,6 +4,8 @@
 #include <sys/param.h>
 
 #include "base/fiber.h"
+#include "rollout/bucket_journal.h"
+#include "rollout/journal_fetch.h"
 #include "task/registry/registry.h"
 
 struct lookup {
@@ -71,6 +73,7 @@ int run_begin(struct run *run, const struct run_options *options, struct error *
     if (settings_make_folders(run->settings, err) < 0 || run_survey(run, err) < 0 ||
         fiber_offload(store_new_run, run, err) < 0)
         return -1;
+    unsent_offer(&sent_runs, run->record.id);
     window_open(&run->window, run->settings->home, run->record.id);
     return 0;
 }
@@ -83,7 +86,7 @@ static int load_run(void *argument, struct error *err)
     char id[ID_SIZE];
 
     run->journal = catalog_open(run->settings->home, err);
-    if (!run->journal || journal_complete_id(run->journal, lookup->id, id, NULL, err) < 0)
+    if (!run->journal || journal_catch_up(run->journal, lookup->id, id, err) < 0)
         return -1;
     run->claim = claim_take(run->settings->home, id, err);
     if (!run->claim || journal_read_run(run->journal, id, &run->record, err) < 0)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "episode/bucket_checkpoints.h"
 
 static bool is_due(const struct turn_keeper *keeper, uint64_t turn)
 {
@@ -33,7 +34,7 @@ static int store(struct turn_keeper *keeper, const struct turn_point *point, str
     if (!resumes && !keeps)
         return 0;
     keeper->has_stored |= resumes != NULL;
-    if (turn_point_store(point, keeper->store, &keeper->episode->outcome, resumes, err) < 0)
+    if (turn_point_store(point, keeper->store, &keeper->episode->outcome, resumes, keeps, err) < 0)
         return -1;
     return resumes && !keeps ? turn_points_retire(keeper->store, resumes, point, false, err) : 0;
 }
@@ -79,6 +80,9 @@ static bool may_be_resumed(const struct outcome *outcome, const struct turn_poin
 static char *name_succession(const struct turn_keeper *keeper, const char *run, const char *task,
                              uint64_t repeat)
 {
+    if (keeper->lineage)
+        return format_string(ANY_RUN "/%s/%" PRIu64 "/%s", keeper->lineage, repeat - keeper->first_repeat,
+                             task);
     return format_string("%s/%zu/%" PRIu64 "/%s", run, keeper->agent, repeat, task);
 }
 

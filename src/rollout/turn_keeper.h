@@ -11,6 +11,9 @@ struct turn_keeper {
     size_t agent;      /* Which of the run's. */
     bool is_resumable; /* Another episode would take its place if it were lost. */
     bool has_past;     /* It may be taking the place of one. */
+    /* Or NULL. Its points go by this name and its place after `first_repeat`, and not by its run. */
+    const char *lineage;
+    uint64_t first_repeat;
     /* Or NULL. It is given the points that it asks for, which are not stored for that. */
     const struct turn_listener *asker;
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "service/bucket_rows.h"
 #include "service/keeping.h"
 #include "service/rows.h"
 
@@ -44,6 +45,8 @@ int lease_checkpoint(struct lease *lease, const char *name, enum keep keep, stru
     if (checkpoint_store(moment.checkpoint, row_add, &(struct new_row){&row, lease->image}, err) < 0)
         return -1;
     lease->service->numbers.checkpoints++;
+    if (unsent_send_one(&sent_checkpoints, row.facts.id, err) < 0)
+        return error_wrap(err, "the checkpoint %s is only in this server's home so far", row.facts.id);
     checkpoint_facts_take(facts, &row);
     return 0;
 }
@@ -127,9 +130,12 @@ static int find_row(struct service *service, catalog_work *work, const char *key
                     struct error *err)
 {
     struct row_request request = {key, .row = row};
-    int found =
-        (work == row_read ? catalog_queue_read : catalog_queue_write)(service->queue, work, &request, err);
+    int (*submit)(struct catalog_queue *, catalog_work *, void *, struct error *) =
+        work == row_read ? catalog_queue_read : catalog_queue_write;
+    int found = submit(service->queue, work, &request, err);
 
+    if (found == 0 && (found = bucket_checkpoint_fetch(key, err)) > 0)
+        found = submit(service->queue, work, &request, err);
     if (found == 0) {
         error_fill(err, ERROR_INPUT, "there is no checkpoint %.200s", key);
         err->code = ENOENT;
@@ -175,5 +181,6 @@ int service_remove_checkpoint(struct service *service, const char *checkpoint, s
     if (find_row(service, row_delete, checkpoint, &row, err) < 0)
         return -1;
     checkpoints_forget(service->checkpoints, row.changes);
+    unsent_offer(&sent_checkpoints, row.facts.id);
     return 0;
 }

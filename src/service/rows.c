@@ -1,5 +1,7 @@
 #include "service/rows.h"
 
+#include "service/bucket_rows.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -52,7 +54,7 @@ int row_add(struct catalog *catalog, const char *changes, void *new_row, struct 
     const char *image = held_image_keep(catalog, adding->image, err);
     AUTO_FREE char *terms = format_terms(&row->facts.terms);
 
-    if (!image ||
+    if (!image || (!row->facts.parked && unsent_add(catalog, &sent_checkpoints, row->facts.id, err) < 0) ||
         (row->name && catalog_change(catalog, err, "UPDATE checkpoints SET name = NULL WHERE name = ?", "s",
                                      row->name) < 0))
         return -1;
@@ -118,6 +120,7 @@ int row_delete(struct catalog *catalog, void *argument, struct error *err)
     if (request->ended_by && (row->facts.ends_at == 0 || row->facts.ends_at > request->ended_by))
         return 0;
     if (catalog_change(catalog, err, "DELETE FROM checkpoints WHERE id = ?", "s", row->facts.id) < 0 ||
+        (!row->facts.parked && unsent_add(catalog, &sent_checkpoints, row->facts.id, err) < 0) ||
         kept_images_delete_unused(catalog, row->image, err) < 0)
         return -1;
     return 1;

@@ -1,6 +1,8 @@
 #include "service/state.h"
 
+#include "service/backlog.h"
 #include "service/rows.h"
+#include "store/bucket/bucket.h"
 
 static int open_parts(struct service *service, const char *provider, const struct identity *identity,
                       struct error *err)
@@ -38,6 +40,7 @@ struct service *service_open(const char *provider, const struct settings *settin
         return NULL;
     }
     service->sweeper = fiber_start(sweeper_run, service);
+    service->sender = bucket_is_set() ? fiber_start(backlog_watch, NULL) : NULL;
     return service;
 }
 
@@ -55,6 +58,10 @@ size_t service_close(struct service *service)
     if (service->sweeper) {
         fiber_cancel(service->sweeper);
         fiber_join(service->sweeper);
+    }
+    if (service->sender) {
+        fiber_cancel(service->sender);
+        fiber_join(service->sender);
     }
     provider_close(service->provider);
     checkpoints_close(service->checkpoints);

@@ -55,6 +55,7 @@ struct service {
     TAILQ_HEAD(lease_list, lease) by_age;
     struct condition settled; /* A lease has finished waking or parking. */
     struct fiber *sweeper;
+    struct fiber *sender; /* Of the backlog. NULL with no bucket. */
     bool is_draining;
     size_t unparked; /* Destroyed while draining, because parking them failed. */
     struct service_numbers numbers;

@@ -17,8 +17,9 @@ static const struct migration {
     int version;
     const char *sql;
 } migrations[] = {
-    {1, schema_images_v1}, {1, schema_runs_v1},     {2, schema_checkpoints_v2}, {3, schema_episodes_v3},
-    {4, schema_agents_v4}, {5, schema_versions_v5}, {6, schema_served_v6},      {7, schema_audits_v7},
+    {1, schema_images_v1},   {1, schema_runs_v1},   {2, schema_checkpoints_v2},
+    {3, schema_episodes_v3}, {4, schema_agents_v4}, {5, schema_versions_v5},
+    {6, schema_served_v6},   {7, schema_audits_v7}, {8, schema_bucket_v8},
 };
 
 #define FORMAT_VERSION (migrations[COUNT_OF(migrations) - 1].version)

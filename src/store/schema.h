@@ -10,3 +10,4 @@ extern const char schema_agents_v4[];
 extern const char schema_versions_v5[];
 extern const char schema_served_v6[];
 extern const char schema_audits_v7[];
+extern const char schema_bucket_v8[];

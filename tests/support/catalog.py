@@ -4,7 +4,7 @@ import re
 import sqlite3
 from contextlib import closing
 
-FORMAT = 7
+FORMAT = 8
 
 # The tables that each released version added.
 RELEASED = {
@@ -27,6 +27,7 @@ def make_old(rollcage, version):
     kept = {table for number in range(1, version + 1) for table in RELEASED[number].split()}
     with closing(sqlite3.connect(rollcage.home / "catalog.db", isolation_level=None)) as catalog:
         tables = dict(catalog.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'table'"))
+        tables.pop("sqlite_sequence", None)
         for table in tables.keys() - kept:
             catalog.execute(f"DROP TABLE {table}")
         if "episode_checkpoints" in kept and version < 6:

@@ -70,6 +70,10 @@ static const struct field wish_fields[] = {
      .required = false},
     {"from", FIELD_TEXT, "A turn point, as EPISODE@TURN, from which all its episodes go on.",
      .required = false},
+    {"lineage", FIELD_TEXT,
+     "Its episodes go on from the turn points of an unfinished group that had this name, in any run of any "
+     "home with the same store.",
+     .required = false},
     {0},
 };
 

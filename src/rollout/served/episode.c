@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "episode/samples.h"
+#include "rollout/bucket_journal.h"
 #include "rollout/served/rows.h"
 #include "task/images.h"
 
@@ -50,6 +51,8 @@ json_t *served_record_episode(struct served_run *run, struct journal_entry *entr
         log_warning("%s", err.message);
         error_blame(&err, ERROR_SYSTEM);
         episode_fail(&entry->episode, &err);
+    } else if (bucket_is_set()) {
+        bucket_journal_offer(&(struct string_list){(char *[]){entry->episode.outcome.episode, NULL}, 1});
     }
     return outcome_to_json(&entry->episode.outcome);
 }

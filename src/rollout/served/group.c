@@ -143,6 +143,19 @@ static void change_demand(struct served_run *run, int64_t change)
         condition_wake_all(&run->may_dispatch);
 }
 
+static struct turn_keeper keeper_of(const struct served_group *group)
+{
+    const struct run *run = &group->run->run;
+    const char *lineage = json_member_string(group->wish, "lineage");
+
+    return (struct turn_keeper){.options = &run->options,
+                                .store = &run->engine.store,
+                                .is_resumable = true,
+                                .has_past = group->has_past || lineage,
+                                .lineage = lineage,
+                                .first_repeat = group->first_repeat};
+}
+
 static void play_episode(struct group_member *member, struct journal_entry *entry)
 {
     struct group_play *play = member->play;
@@ -158,9 +171,9 @@ static void play_episode(struct group_member *member, struct journal_entry *entr
     struct lane lane =
         lane_new(run->policy, outcome->episode, index + member->failures * group->member_count);
     struct runner runner = run->run.engine.runner;
-    struct turn_keeper keeper = {&run->run.options, &run->run.engine.store, .is_resumable = true,
-                                 .has_past = group->has_past || member->attempts > 0};
+    struct turn_keeper keeper = keeper_of(group);
 
+    keeper.has_past |= member->attempts > 0;
     runner.point = play->start.state ? &play->start : runner.point;
     member->lane = entry->episode.lane = &lane;
     entry->flight = flight_begin(&run->run.window.flights, &entry->episode);
@@ -349,7 +362,7 @@ static void drop_turn_points(const struct group_play *play)
 {
     const struct served_group *group = play->group;
     const struct run *run = &group->run->run;
-    const struct turn_keeper keeper = {&run->options, .store = &run->engine.store};
+    const struct turn_keeper keeper = keeper_of(group);
 
     for (size_t i = 0; i < group->member_count; i++) {
         if (group->members[i].has_turn_point || (group->has_past && !group->members[i].episode[0]))
