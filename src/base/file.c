@@ -3,6 +3,7 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/syscall.h>
 
 #define READ_SIZE (64 * KIB)
@@ -231,5 +232,34 @@ int remove_tree(int dir, const char *path, struct error *err)
         return -1;
     if (unlinkat(dir, path, AT_REMOVEDIR) < 0 && errno != ENOENT)
         return error_errno(err, "cannot remove %s", path);
+    return 0;
+}
+
+/* copy_file_range() shares blocks where the file system can. */
+static int copy_range(int source, int target, off_t start, off_t end)
+{
+    for (off_t position = start; position < end;) {
+        size_t wanted = (size_t)(end - position);
+        ssize_t size = copy_file_range(source, &position, target, &(off_t){position}, wanted, 0);
+
+        if (size < 0 && (errno == EXDEV || errno == EINVAL || errno == EOPNOTSUPP || errno == ENOSYS))
+            size = lseek(target, position, SEEK_SET) < 0 ? -1 : sendfile(target, source, &position, wanted);
+        if (size <= 0)
+            return (int)size;
+    }
+    return 0;
+}
+
+int copy_file_content(int source, int target, off_t size, struct error *err)
+{
+    off_t end = 0;
+
+    for (off_t start; end < size && (start = lseek(source, end, SEEK_DATA)) >= 0;) {
+        end = lseek(source, start, SEEK_HOLE);
+        if (end < 0 || copy_range(source, target, start, end) < 0)
+            return error_errno(err, "cannot copy");
+    }
+    if (end < size && (errno != ENXIO || ftruncate(target, size) < 0))
+        return error_errno(err, "cannot copy");
     return 0;
 }

@@ -20,6 +20,8 @@ int read_file(int dir, const char *path, size_t limit, struct buffer *content, s
 int write_all(int fd, const void *bytes, size_t size);
 /* Creates or truncates. */
 int write_file(int dir, const char *path, const void *bytes, size_t size, mode_t mode, struct error *err);
+/* Copies a regular file of `size` bytes into an empty one. Its holes stay holes. */
+int copy_file_content(int source, int target, off_t size, struct error *err);
 
 /* Like mkdir -p. */
 int make_folders(int dir, const char *path, mode_t mode, struct error *err);

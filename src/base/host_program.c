@@ -17,15 +17,19 @@
 #define OUTPUT_SHOWN 1200
 #define NOT_STARTED 127
 
-static _Noreturn void become(char *const *argv, char *const *env, const char *workdir, const int streams[3])
+static _Noreturn void become(char *const *argv, char *const *env, const struct host_program *program,
+                             const int streams[3])
 {
     sigset_t none;
 
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_PDEATHSIG, program->last_signal ? program->last_signal : SIGKILL);
+    /* Ctrl-C is for the engine, which ends it in good order. */
+    if (program->last_signal)
+        setsid();
     umask(022);
-    if (chdir(workdir) == 0 && dup2(streams[0], 0) == 0 && dup2(streams[1], 1) == 1 &&
+    if (chdir(program->workdir) == 0 && dup2(streams[0], 0) == 0 && dup2(streams[1], 1) == 1 &&
         dup2(streams[2], 2) == 2)
         execvpe(argv[0], argv, env);
     _exit(NOT_STARTED);
@@ -90,7 +94,7 @@ static pid_t start(const struct host_program *program, const int streams[3])
     pid_t pid = fork();
 
     if (pid == 0)
-        become(argv.items, env.items ? env.items : environ, program->workdir, streams);
+        become(argv.items, env.items ? env.items : environ, program, streams);
     return pid;
 }
 
@@ -146,5 +150,61 @@ char *host_program_run(const struct host_program *program, struct error *err)
         error_fill(err, ERROR_SYSTEM, "this takes %s, which is not on the PATH", name);
     else
         error_fill(err, ERROR_SYSTEM, "%s failed: %s", name, complaint);
+    return NULL;
+}
+
+int host_child_start(struct host_child *child, const struct host_program *program, int input, int output,
+                     struct error *err)
+{
+    AUTO_FD int errors = memfd_create("errors", MFD_CLOEXEC);
+    pid_t pid = errors < 0 ? -1 : start(program, (const int[]){input, output, errors});
+
+    if (pid < 0)
+        return error_errno(err, "cannot start %s", program->words[0]);
+    *child = (struct host_child){pid, take_fd(&errors)};
+    return 0;
+}
+
+void host_child_end(struct host_child *child, double grace, struct buffer *complaint)
+{
+    deadline_t deadline = deadline_in(grace);
+    siginfo_t ending = {0};
+
+    if (child->pid == 0)
+        return;
+    while (waitid(P_PID, (id_t)child->pid, &ending, WEXITED | WNOHANG | WNOWAIT) == 0 && !ending.si_pid &&
+           clock_now() < deadline)
+        poll(NULL, 0, POLL_MILLISECONDS);
+    /* Until it is reaped, its group's number is nobody else's. */
+    kill(child->pid, SIGKILL);
+    kill(-child->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
+
+    AUTO_FREE char *said = read_back(child->errors);
+
+    buffer_append_string(complaint, said);
+    close(child->errors);
+    *child = (struct host_child){0};
+}
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+char *host_program_find(const char *name)
+{
+    AUTO_FREE char *folders = copy_string(getenv("PATH"));
+
+    if (strchr(name, '/'))
+        return is_program(name) ? copy_string(name) : NULL;
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *path = format_string("%s/%s", folder, name);
+
+        if (folder[0] == '/' && is_program(path))
+            return take_pointer(&path);
+    }
     return NULL;
 }

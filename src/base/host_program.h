@@ -17,6 +17,8 @@ struct host_program {
     int (*feed)(void *context, int fd, struct error *err);
     void *feed_context;
     const int *output; /* A descriptor that takes all of its output. */
+
+    int last_signal; /* For host_child_start(): what it gets if this process dies. */
 };
 
 /*
@@ -24,3 +26,18 @@ struct host_program {
  * complaint. Blocks, and heeds fiber_offload_cancelled().
  */
 char *host_program_run(const struct host_program *program, struct error *err);
+
+/* A program that runs on beside this one, in a session of its own. A zeroed struct is none. */
+struct host_child {
+    pid_t pid;
+    int errors;
+};
+
+/* Call it on the loop: `last_signal` comes when the calling thread ends. */
+int host_child_start(struct host_child *child, const struct host_program *program, int input, int output,
+                     struct error *err);
+/* Gives it `grace` seconds to exit, kills it, and appends what it wrote to standard error. Blocks. */
+void host_child_end(struct host_child *child, double grace, struct buffer *complaint);
+
+/* The path of a program, which the caller frees, or NULL. A name with no "/" is looked for on the PATH. */
+char *host_program_find(const char *name);

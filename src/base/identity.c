@@ -101,7 +101,8 @@ static int map_range(pid_t holder, const char *kind, unsigned own, unsigned star
 {
     AUTO_FREE char *helper = format_string("new%smap", kind);
     AUTO_FREE char *file = format_string("%s_map", kind);
-    AUTO_FREE char *map = format_string("0 %u 1\n1 %u %u", own, start, GUEST_IDS);
+    AUTO_FREE char *map = start == 0 ? format_string("0 0 %u", GUEST_IDS)
+                                     : format_string("0 %u 1\n1 %u %u", own, start, GUEST_IDS);
 
     return geteuid() == 0 ? write_proc_file(holder, file, map, err)
                           : run_map_helper(helper, holder, own, start, err);
@@ -255,6 +256,22 @@ void identity_enter(struct identity *identity)
         identity->count = 1;
         snprintf(identity->key, sizeof identity->key, "single");
     }
+}
+
+void identity_enter_alone(struct identity *identity)
+{
+    const struct identity whole = {.mode = IDENTITY_SUBORDINATE, .count = GUEST_IDS};
+    struct error ignored;
+    unsigned start;
+    bool real_root;
+
+    if (geteuid() == 0 && !find_own_range("/proc/self/uid_map", &start, &real_root) &&
+        enter_namespace(&whole, &ignored) == 0 && make_mounts_private() == 0) {
+        *identity = whole;
+        identity->has_private_mounts = true;
+        return;
+    }
+    identity_enter(identity);
 }
 
 static unsigned existing_id(const struct identity *identity, unsigned long id)

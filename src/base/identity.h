@@ -31,6 +31,8 @@ struct identity {
 
 /* Call once, before any thread starts. Afterwards getuid() is 0 unless the mode is NONE. */
 void identity_enter(struct identity *identity);
+/* The same on a computer that holds one sandbox. If it has no id to spare, the sandbox's root is its own. */
+void identity_enter_alone(struct identity *identity);
 
 /* The owner to give a guest's file. An id that does not exist becomes nobody's, or root's when there is only
  * one. */

@@ -233,6 +233,25 @@ int settings_make_folders(const struct settings *settings, struct error *err)
     return 0;
 }
 
+static void free_providers(struct provider_settings *providers)
+{
+    free(providers->vm.kernel);
+    free(providers->vm.modules);
+    free(providers->vm.qemu);
+    free(providers->vm.accelerator);
+    free(providers->docker.socket);
+    free(providers->e2b.api_url);
+    free(providers->e2b.sandbox_url);
+    free(providers->e2b.template);
+    string_list_free(&providers->e2b.templates);
+    for (size_t i = 0; i < providers->program_count; i++) {
+        free(providers->programs[i].name);
+        string_list_free(&providers->programs[i].command);
+        free(providers->programs[i].options);
+    }
+    free(providers->programs);
+}
+
 void settings_free(struct settings *settings)
 {
     free(settings->home);
@@ -244,6 +263,8 @@ void settings_free(struct settings *settings)
     free(settings->harbor_registry);
     free(settings->scratch);
     free(settings->criu);
+    free(settings->provider);
+    free_providers(&settings->providers);
     string_list_free(&settings->allow_env);
     string_list_free(&settings->network.allow_private);
     string_list_free(&settings->network.hosts);

@@ -70,6 +70,34 @@ struct store_settings {
     double retry_seconds; /* For which a failing request is tried again. 60. */
 };
 
+/* A [providers.NAME] that is not built in. */
+struct program_settings {
+    char *name;
+    struct string_list command; /* Or empty. */
+    char *options;              /* The rest of the table, as JSON. */
+};
+
+/* [providers]. Each string may be NULL. */
+struct provider_settings {
+    struct {
+        char *kernel; /* These three are absolute paths. */
+        char *modules;
+        char *qemu;
+        char *accelerator; /* "kvm" or "tcg". */
+    } vm;
+    struct {
+        char *socket;
+    } docker;
+    struct {
+        char *api_url;
+        char *sandbox_url;
+        char *template;               /* For an image that has none of its own. */
+        struct string_list templates; /* IMAGE=TEMPLATE. */
+    } e2b;
+    struct program_settings *programs;
+    size_t program_count;
+};
+
 struct settings {
     char *home;    /* Absolute. State that is kept: the catalog and objects. */
     char *scratch; /* Absolute, on a local disk. Unpacked layers and sandboxes' files; all of it can be
@@ -83,6 +111,7 @@ struct settings {
     uint64_t output_size;   /* Kept per command: 1 MiB. */
 
     /* [sandbox] */
+    char *provider;                /* NULL for native. */
     struct resource_limits limits; /* Unless the task says otherwise: 2 GiB, 10 GiB, 1,024, 0. */
     bool use_cgroups;              /* "cgroups": false leaves the limits to the watchdog. True. */
     bool allow_nesting;            /* Mounts and user namespaces inside sandboxes. False. */
@@ -109,6 +138,7 @@ struct settings {
     char *registry_mirror;               /* "mirror": a URL that stands in for Docker Hub. Or NULL. */
     char *harbor_registry;               /* "harbor": a URL or an absolute path. NULL for Harbor's own. */
 
+    struct provider_settings providers;
     struct network_settings network;
     struct serve_settings serve;
     struct world_settings world;

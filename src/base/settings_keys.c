@@ -10,7 +10,7 @@
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define LONGEST_CRIU_SECONDS 86400
 
-static int read_folder_path(const struct toml_value *value, void *field, struct error *err)
+int settings_read_folder_path(const struct toml_value *value, void *field, struct error *err)
 {
     const char *path;
     char **folder = field;
@@ -65,7 +65,7 @@ static int read_registries(const struct toml_value *value, void *field, struct e
     return 0;
 }
 
-static int read_url(const struct toml_value *value, void *field, struct error *err)
+int settings_read_url(const struct toml_value *value, void *field, struct error *err)
 {
     const char *url;
 
@@ -81,7 +81,7 @@ static int read_url_or_path(const struct toml_value *value, void *field, struct 
 {
     bool is_url = value->type == TOML_STRING && strstr(value->string, "://");
 
-    return is_url ? read_url(value, field, err) : read_folder_path(value, field, err);
+    return is_url ? settings_read_url(value, field, err) : settings_read_folder_path(value, field, err);
 }
 
 static int read_host_patterns(const struct toml_value *array, void *field, struct error *err)
@@ -127,14 +127,14 @@ static int read_ca_bundle(const struct toml_value *value, void *field, struct er
     network->without_ca_bundle = value->type == TOML_BOOLEAN && !value->boolean;
     if (network->without_ca_bundle)
         return 0;
-    if (read_folder_path(value, &network->ca_bundle, err) < 0)
+    if (settings_read_folder_path(value, &network->ca_bundle, err) < 0)
         return -1;
     if (access(network->ca_bundle, R_OK) < 0)
         return toml_fail(value, err, "cannot read %s: %s", network->ca_bundle, strerror(errno));
     return 0;
 }
 
-static int read_text(const struct toml_value *value, void *field, struct error *err)
+int settings_read_text(const struct toml_value *value, void *field, struct error *err)
 {
     const char *text;
 
@@ -160,7 +160,7 @@ static int read_criu(const struct toml_value *value, void *field, struct error *
         return 0;
     if (toml_expect(value, TOML_STRING, "a path or false", err) < 0)
         return -1;
-    return read_folder_path(value, &settings->criu, err);
+    return settings_read_folder_path(value, &settings->criu, err);
 }
 
 static int read_criu_seconds(const struct toml_value *value, void *field, struct error *err)
@@ -179,7 +179,7 @@ static int read_store_place(const struct toml_value *value, void *field, struct 
     if (toml_read_string(value, &place, err) < 0)
         return -1;
     if (!strstr(place, "://"))
-        return read_folder_path(value, field, err);
+        return settings_read_folder_path(value, field, err);
 
     const char *bucket = strstr(place, "://") + strlen("://");
     size_t length = strspn(bucket, "abcdefghijklmnopqrstuvwxyz0123456789-._");
@@ -187,12 +187,12 @@ static int read_store_place(const struct toml_value *value, void *field, struct 
     if ((!starts_with(place, "s3://") && !starts_with(place, "gs://")) || length == 0 ||
         (bucket[length] && bucket[length] != '/'))
         return toml_fail(value, err, "must be s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or an absolute path");
-    return read_text(value, field, err);
+    return settings_read_text(value, field, err);
 }
 
 static int read_addressing(const struct toml_value *value, void *field, struct error *err)
 {
-    if (read_text(value, field, err) < 0)
+    if (settings_read_text(value, field, err) < 0)
         return -1;
     if (strcmp(value->string, "path") != 0 && strcmp(value->string, "virtual") != 0)
         return toml_fail(value, err, "must be \"path\" or \"virtual\"");
@@ -237,9 +237,9 @@ static int read_secrets(const struct toml_value *table, void *field, struct erro
 
 static const struct toml_key store_keys[] = {
     {"objects", read_store_place, FIELD(store.objects), NULL},
-    {"endpoint", read_url, FIELD(store.endpoint), NULL},
-    {"region", read_text, FIELD(store.region), NULL},
-    {"profile", read_text, FIELD(store.profile), NULL},
+    {"endpoint", settings_read_url, FIELD(store.endpoint), NULL},
+    {"region", settings_read_text, FIELD(store.region), NULL},
+    {"profile", settings_read_text, FIELD(store.profile), NULL},
     {"addressing", read_addressing, FIELD(store.addressing), NULL},
     {"part_size", read_part_size, FIELD(store.part_size), NULL},
     {"retry_seconds", toml_read_amount, FIELD(store.retry_seconds), NULL},
@@ -256,6 +256,7 @@ static const struct toml_key limits_keys[] = {
 };
 
 static const struct toml_key sandbox_keys[] = {
+    {"provider", settings_read_text, FIELD(provider), NULL},
     {"memory", toml_read_size, FIELD(limits.memory), NULL},
     {"disk", toml_read_size, FIELD(limits.disk), NULL},
     {"processes", toml_read_count, FIELD(limits.processes), NULL},
@@ -281,7 +282,7 @@ static const struct toml_key images_keys[] = {
     {"cache_size", toml_read_size, FIELD(cache_size), NULL},
     {"cache_inodes", toml_read_count, FIELD(cache_inodes), NULL},
     {"parallel_fetches", toml_read_count, FIELD(parallel_fetches), NULL},
-    {"shared", read_folder_path, FIELD(shared_folder), NULL},
+    {"shared", settings_read_folder_path, FIELD(shared_folder), NULL},
     {"substitutes", read_substitutes, FIELD(substitutes), NULL},
     {0},
 };
@@ -289,7 +290,7 @@ static const struct toml_key images_keys[] = {
 static const struct toml_key registry_keys[] = {
     {"trusted", read_registries, FIELD(trusted_registries), NULL},
     {"plain_http", read_registries, FIELD(plain_registries), NULL},
-    {"mirror", read_url, FIELD(registry_mirror), NULL},
+    {"mirror", settings_read_url, FIELD(registry_mirror), NULL},
     {"harbor", read_url_or_path, FIELD(harbor_registry), NULL},
     {0},
 };
@@ -314,7 +315,7 @@ static const struct toml_key serve_keys[] = {
     {"repeat_seconds", toml_read_amount, FIELD(serve.repeat_seconds), NULL},
     {"allowed_hosts", toml_read_strings, FIELD(serve.allowed_hosts), NULL},
     {"allowed_origins", toml_read_strings, FIELD(serve.allowed_origins), NULL},
-    {"ports_host", read_text, FIELD(serve.ports_host), NULL},
+    {"ports_host", settings_read_text, FIELD(serve.ports_host), NULL},
     {0},
 };
 
@@ -340,18 +341,19 @@ static const struct toml_key grading_keys[] = {
 };
 
 static const struct toml_key judge_keys[] = {
-    {"model", read_text, FIELD(judge.model), NULL},
-    {"base_url", read_text, FIELD(judge.base_url), NULL},
-    {"api", read_text, FIELD(judge.api), NULL},
-    {"extra_body", read_text, FIELD(judge.extra_body), NULL},
+    {"model", settings_read_text, FIELD(judge.model), NULL},
+    {"base_url", settings_read_text, FIELD(judge.base_url), NULL},
+    {"api", settings_read_text, FIELD(judge.api), NULL},
+    {"extra_body", settings_read_text, FIELD(judge.extra_body), NULL},
     {"record_size", toml_read_size, FIELD(judge.record_size), NULL},
     {0},
 };
 
 const struct toml_key settings_keys[] = {
-    {"scratch", read_folder_path, FIELD(scratch), NULL},
+    {"scratch", settings_read_folder_path, FIELD(scratch), NULL},
     {"limits", NULL, 0, limits_keys},
     {"sandbox", NULL, 0, sandbox_keys},
+    {"providers", settings_read_providers, FIELD(providers), NULL},
     {"build", NULL, 0, build_keys},
     {"images", NULL, 0, images_keys},
     {"registry", NULL, 0, registry_keys},

@@ -49,7 +49,8 @@ static int try_sandbox(const struct invocation *call, struct findings *findings,
     const struct settings *settings = &call->settings;
     struct catalog *catalog =
         settings_make_folders(settings, err) < 0 ? NULL : catalog_open(settings->home, err);
-    struct provider *provider = catalog ? provider_open(NULL, settings, &call->identity, err) : NULL;
+    struct provider *provider =
+        catalog ? provider_open(NATIVE_PROVIDER, settings, &call->identity, err) : NULL;
     struct image_store *images = provider ? image_store_open(settings, &call->identity, catalog, err) : NULL;
     const struct sandbox_spec spec = {
         .image = images ? image_store_get(images, HOST_IMAGE, err) : NULL,

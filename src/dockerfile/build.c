@@ -207,7 +207,7 @@ static int build_in_job(struct image_store *images, void *argument, struct error
     struct builder builder = {
         .request = attempt->request,
         .cache = cache,
-        .provider = attempt->provider,
+        .provider = attempt->provider && !provider_is_remote(attempt->provider) ? attempt->provider : NULL,
         .variant.has_one_id = cache->identity->count == 1,
         .results.images = images,
     };

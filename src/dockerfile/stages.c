@@ -59,7 +59,8 @@ static int prepare_job(struct builder *builder, const struct stage *stage, struc
     const struct build_step *step = job->step;
 
     if (step->is_run && !builder->provider) {
-        builder->own_provider = provider_open(NULL, job->cache->settings, job->cache->identity, err);
+        builder->own_provider =
+            provider_open(NATIVE_PROVIDER, job->cache->settings, job->cache->identity, err);
         builder->provider = builder->own_provider;
         if (!builder->provider)
             return -1;

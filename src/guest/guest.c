@@ -122,6 +122,9 @@ static void handle_frame(struct guest *guest, struct frame *frame)
     case WIRE_SETTLE:
         settle(guest, frame->channel);
         break;
+    case WIRE_RENEW:
+        settle_renew(guest);
+        break;
     case WIRE_ADOPT:
         children_adopt(guest, frame);
         break;

@@ -64,21 +64,29 @@ static void move_descriptor(int fd, int number)
     close(fd);
 }
 
-static void deposit(const struct guest *guest, int door, int locker)
+/* Closes each but the children's and those that are `kept`, after sending it to the locker if there is one.
+ */
+static void give_up_descriptors(const struct guest *guest, const int *kept, size_t count, int locker)
 {
-    const int inward[] = {door, locker, guest->setup.proc, guest->signals};
     DIR *descriptors = tasks_open(guest->setup.proc, "1/fd");
 
     for (int fd; descriptors && (fd = tasks_next(descriptors));) {
         bool stays = fd <= STDERR_FILENO || fd == dirfd(descriptors) || children_own(guest, fd);
 
-        for (size_t i = 0; i < sizeof inward / sizeof *inward; i++)
-            stays |= fd == inward[i];
-        if (!stays && send_descriptor(locker, fd))
+        for (size_t i = 0; i < count; i++)
+            stays |= fd == kept[i];
+        if (!stays && (locker < 0 || send_descriptor(locker, fd)))
             close(fd);
     }
     if (descriptors)
         closedir(descriptors);
+}
+
+static void deposit(const struct guest *guest, int door, int locker)
+{
+    const int inward[] = {door, locker, guest->setup.proc, guest->signals};
+
+    give_up_descriptors(guest, inward, sizeof inward / sizeof *inward, locker);
     close(locker);
 }
 
@@ -96,16 +104,26 @@ static void withdraw(struct guest *guest, int locker)
     }
 }
 
-static void revive(struct guest *guest, int locker, const char *last_pid)
+static void forget_channels(struct guest *guest)
 {
     conduits_forget(guest);
     watches_forget(guest);
     relay_forget(&guest->relay);
-    memset(guest->setup.raw, -1, sizeof guest->setup.raw);
-    withdraw(guest, locker);
+}
+
+static void greet_as_copy(struct guest *guest)
+{
     relay_init(&guest->relay, &guest->setup);
     children_await_adoption(guest);
     guest->frozen = true;
+    frame_send_done(guest->setup.stream, 0, (struct wire_done){.status = WIRE_VERSION}, NULL);
+}
+
+static void revive(struct guest *guest, int locker, const char *last_pid)
+{
+    forget_channels(guest);
+    memset(guest->setup.raw, -1, sizeof guest->setup.raw);
+    withdraw(guest, locker);
 
     /* Pids go on from where they were, so that none is soon used twice. */
     int counter = openat(guest->setup.proc, LAST_PID, O_WRONLY | O_CLOEXEC);
@@ -114,7 +132,19 @@ static void revive(struct guest *guest, int locker, const char *last_pid)
         (void)!write(counter, last_pid, strlen(last_pid));
         close(counter);
     }
-    frame_send_done(guest->setup.stream, 0, (struct wire_done){.status = WIRE_VERSION}, NULL);
+    greet_as_copy(guest);
+}
+
+void settle_renew(struct guest *guest)
+{
+    const struct guest_setup *setup = &guest->setup;
+    const int kept[] = {setup->stream,       setup->proc,         guest->signals,       setup->agent.pids,
+                        setup->agent.mounts, setup->grader.pids,  setup->grader.mounts, setup->raw[RAW_TCP],
+                        setup->raw[RAW_UDP], setup->raw[RAW_ICMP]};
+
+    give_up_descriptors(guest, kept, sizeof kept / sizeof *kept, -1);
+    forget_channels(guest);
+    greet_as_copy(guest);
 }
 
 static void take_orders(struct guest *guest, int door)

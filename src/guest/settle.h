@@ -26,3 +26,5 @@ struct guest;
 
 /* Handles WIRE_SETTLE. Returns once the stream has more to read. */
 void settle(struct guest *guest, uint32_t channel);
+/* Handles WIRE_RENEW. */
+void settle_renew(struct guest *guest);

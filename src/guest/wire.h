@@ -84,6 +84,8 @@ enum wire_type {
     WIRE_ACCEPT, /* A request: uint32_t, that one's channel. From WIRE_READY on it is as WIRE_DIAL's. */
 
     WIRE_DIAL_ADDRESS, /* As WIRE_DIAL, but to WIRE_SANDBOX_ADDRESS. */
+
+    WIRE_RENEW, /* To a settled guest whose whole machine was copied: become a copy, and greet again. */
 };
 
 struct wire_signal {

@@ -256,6 +256,7 @@ static int load_record(struct image_store *store, struct slot *slot, const struc
     image->digest = copy_string(record->digest ? record->digest : "");
     image_config_copy(&image->config, &record->config);
     image->stored_layer_count = record->layer_count;
+    image->is_cached = record->cached;
     image->stored_layers = allocate((record->layer_count + 1) * sizeof *record->layers);
     for (size_t i = 0; i < record->layer_count; i++)
         image->stored_layers[i] = record->layers[i];

@@ -21,6 +21,7 @@ struct image {
     /* What a build that starts from this image puts in its own record. */
     struct stored_layer *stored_layers;
     size_t stored_layer_count;
+    bool is_cached;                   /* As its record has it. */
     bool on_host;                     /* It is `host`, or its stored layers lie on top of that. */
     struct string_list substitutions; /* ASKED=USED: its own name's, and those of what it was built from. */
 

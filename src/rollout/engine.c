@@ -154,7 +154,7 @@ static int open_sandboxes(struct engine *engine, const char *provider, const str
     for (size_t i = 0; i < engine->player_count; i++)
         needs_sandboxes |= agent_needs_sandbox(engine->players[i].agent);
     if (!needs_sandboxes)
-        return provider_check_name(provider, err);
+        return provider_check_name(provider, runner->settings, err);
     hide(runner->images, task_source_world_paths(plan->source));
     runner->provider = provider_open(provider, runner->settings, identity, err);
     if (!runner->provider || casting_prepare(runner->casting, runner->images, err) < 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rollout/options.h"
+#include "sandbox/sandbox.h"
 
 #define FLAG(flag_name, kind, member, value)                                                       \
     .name = (flag_name), .type = PARAMETER_##kind, .offset = offsetof(struct run_options, member), \
@@ -34,7 +35,7 @@
      .help = "The same for image builds alone, in its place."}
 
 #define GRADING_FLAGS \
-    {FLAG("sandbox", TEXT, sandbox, "PROVIDER"), .fallback = "native", .help = "What makes the sandboxes."}, \
+    {FLAG("sandbox", TEXT, sandbox, "PROVIDER"), .help = PROVIDER_HELP}, \
     {FLAG("reward-key", TEXT, source.reward_key, "NAME"), \
      .help = "Which of a grader's named rewards is the reward."}, \
     {FLAG("judge", TEXT, judge.model, "NAME"), .help = "The model that judges rubrics."}, \

@@ -5,7 +5,6 @@
 #include "sandbox/changes.h"
 
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/xattr.h>
 
 #include "base/file.h"
@@ -136,35 +135,6 @@ static int write_folder(struct change_writer *writer, int dir, const char *name,
     return set_properties(writer, fd, entry, err);
 }
 
-/* copy_file_range() shares blocks where the file system can. */
-static int copy_range(int source, int target, off_t start, off_t end)
-{
-    for (off_t position = start; position < end;) {
-        size_t wanted = (size_t)(end - position);
-        ssize_t size = copy_file_range(source, &position, target, &(off_t){position}, wanted, 0);
-
-        if (size < 0 && (errno == EXDEV || errno == EINVAL || errno == EOPNOTSUPP || errno == ENOSYS))
-            size = lseek(target, position, SEEK_SET) < 0 ? -1 : sendfile(target, source, &position, wanted);
-        if (size <= 0)
-            return (int)size;
-    }
-    return 0;
-}
-
-static int copy_content(int source, int target, off_t size, struct error *err)
-{
-    off_t end = 0;
-
-    for (off_t start; end < size && (start = lseek(source, end, SEEK_DATA)) >= 0;) {
-        end = lseek(source, start, SEEK_HOLE);
-        if (end < 0 || copy_range(source, target, start, end) < 0)
-            return error_errno(err, "cannot copy");
-    }
-    if (end < size && (errno != ENXIO || ftruncate(target, size) < 0))
-        return error_errno(err, "cannot copy");
-    return 0;
-}
-
 static int write_file_entry(struct change_writer *writer, int dir, const char *name,
                             struct archive_entry *entry, struct error *err)
 {
@@ -175,7 +145,7 @@ static int write_file_entry(struct change_writer *writer, int dir, const char *n
     if (fd < 0)
         return error_errno(err, "cannot make the file");
     if (writer->tar ? tar_stream_copy(writer->tar, fd, size, err) < 0
-                    : copy_content(writer->content, fd, size, err) < 0)
+                    : copy_file_content(writer->content, fd, size, err) < 0)
         return -1;
     /* Holes cost nothing to copy. */
     if (fstat(fd, &status) == 0 && status.st_blocks * S_BLKSIZE < size)

@@ -227,7 +227,8 @@ struct sandbox *checkpoints_start_over(struct checkpoints *keeper, struct checkp
                                        const struct addition *addition, struct provider *provider,
                                        const struct sandbox_spec *spec, struct error *err)
 {
-    struct filling filling = {keeper->identity, is_better_copied(origin) ? origin : NULL, addition};
+    bool copies = provider->type->is_remote || is_better_copied(origin);
+    struct filling filling = {keeper->identity, copies ? origin : NULL, addition};
     struct checkpoint *mounted = filling.copied ? NULL : origin;
     AUTO_STRINGS struct string_list layers = {0};
     const struct sandbox_start start = {&layers, filling.copied || addition ? fill_writable_layer : NULL,

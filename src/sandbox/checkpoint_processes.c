@@ -13,7 +13,7 @@
 int checkpoints_can_keep_processes(struct provider *provider, struct error *err)
 {
     if (!provider->type->check_dumping)
-        return error_set(err, ERROR_INPUT, "the provider %s cannot keep processes", provider->type->name);
+        return error_set(err, ERROR_INPUT, "the provider %s cannot keep processes", provider->name);
     return provider->type->check_dumping(provider, NULL, err);
 }
 

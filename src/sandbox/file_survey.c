@@ -257,7 +257,7 @@ static bool take_from(struct sandbox *box, struct taking *job)
     struct layer_view view;
     struct error unused;
 
-    if (box->provider->type->view_layers(box, &view, &unused) < 0)
+    if (!box->provider->type->view_layers || box->provider->type->view_layers(box, &view, &unused) < 0)
         return false;
     job->view = &view;
     job->most = MOST_ON_THE_LOOP;

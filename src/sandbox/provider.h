@@ -17,6 +17,7 @@ struct sandbox_usage;
 /* A provider's own structs start with these two. */
 struct provider {
     const struct provider_type *type;
+    char *name;
     const struct settings *settings;
     bool gives_trust; /* Its sandboxes have the files of sandbox/network/trust.h. */
 };
@@ -52,10 +53,19 @@ struct process_dump {
     uint64_t *size;
 };
 
+/* The arguments of sandbox_read_verdict(). */
+struct verdict_query {
+    const char *const *names;
+    size_t limit;
+    const char **found;
+    struct buffer *content;
+};
+
 struct provider_type {
-    const char *name;
-    struct provider *(*open)(const struct settings *settings, const struct identity *identity,
-                             struct error *err);
+    const char *name; /* NULL for the type of all that are programs. */
+    bool is_remote;   /* Its sandboxes are on other computers, so whatever blocks may take long. */
+    struct provider *(*open)(const char *name, const struct settings *settings,
+                             const struct identity *identity, struct error *err);
     void (*close)(struct provider *provider);
 
     /* Gives the engine's end of the guest's stream. */
@@ -63,7 +73,7 @@ struct provider_type {
                               struct error *err);
     /* Called once the stream is closed. It frees the provider's struct. */
     void (*destroy)(struct sandbox *box);
-    /* Called just before that, for sandbox_finish(). */
+    /* Called just before that, for sandbox_finish(). NULL where is_remote is set. */
     int (*finish)(struct sandbox *box, const char *folder, struct error *err);
     enum exhaustion (*exhaustion)(struct sandbox *box);
     /* Told whether the guest has any request in hand. May be NULL. */
@@ -86,10 +96,11 @@ struct provider_type {
     /* These work from the host's side and block; see sandbox/grading.h. */
     int (*admit_grader)(struct sandbox *box, const struct file_tree *tests, struct error *err);
     int (*find_traces)(struct sandbox *box, bool before_grading, struct traces *traces, struct error *err);
-    int (*open_verdicts)(struct sandbox *box, struct error *err);
+    int (*read_verdict)(struct sandbox *box, const struct verdict_query *query, struct error *err);
     int (*walk_changes)(struct sandbox *box, struct change_sink sink, struct error *err);
-    /* For sandbox/file_survey.h. The caller closes `top`, and the rest lasts as long as the sandbox. */
+    /* For sandbox/file_survey.h, or NULL. The caller closes `top`. The rest lasts as the sandbox does. */
     int (*view_layers)(struct sandbox *box, struct layer_view *view, struct error *err);
 };
 
-extern const struct provider_type native_provider;
+extern const struct provider_type native_provider, vm_provider, docker_provider, e2b_provider,
+    program_provider;

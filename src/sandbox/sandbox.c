@@ -8,42 +8,6 @@
 #include "sandbox/provider.h"
 #include "sandbox/usage.h"
 
-static const struct provider_type *const provider_types[] = {&native_provider};
-
-static const struct provider_type *find_provider(const char *name, struct error *err)
-{
-    AUTO_BUFFER struct buffer known = {0};
-
-    for (size_t i = 0; i < COUNT_OF(provider_types); i++) {
-        const struct provider_type *type = provider_types[i];
-
-        if (!name || strcmp(name, type->name) == 0)
-            return type;
-        buffer_printf(&known, "%s%s", i > 0 ? ", " : "", type->name);
-    }
-    error_fill(err, ERROR_INPUT, "there is no sandbox provider named \"%s\"; there is: %s", name, known.data);
-    return NULL;
-}
-
-struct provider *provider_open(const char *name, const struct settings *settings,
-                               const struct identity *identity, struct error *err)
-{
-    const struct provider_type *type = find_provider(name, err);
-
-    return type ? type->open(settings, identity, err) : NULL;
-}
-
-int provider_check_name(const char *name, struct error *err)
-{
-    return find_provider(name, err) ? 0 : -1;
-}
-
-void provider_close(struct provider *provider)
-{
-    if (provider)
-        provider->type->close(provider);
-}
-
 static const char *first_given(const char *wanted, const char *from_image, const char *otherwise)
 {
     return wanted && *wanted ? wanted : from_image && *from_image ? from_image : otherwise;

@@ -10,6 +10,10 @@
 struct provider;
 struct sandbox;
 
+#define NATIVE_PROVIDER "native"
+#define PROVIDER_HELP \
+    "What makes the sandboxes: native, vm, docker, e2b or a program. By default, sandbox.provider."
+
 #define SANDBOX_MAX_MOUNTS 16
 /* In a build's folder. */
 #define SANDBOX_TOP_LAYER "top"
@@ -77,11 +81,13 @@ enum exhaustion {
     EXHAUSTED_PROCESSES,
 };
 
-/* NULL names the default, "native". An unknown name is ERROR_INPUT. Borrows its arguments. */
+/* NULL names the settings' own. An unknown name is ERROR_INPUT. Borrows the other arguments. */
 struct provider *provider_open(const char *name, const struct settings *settings,
                                const struct identity *identity, struct error *err);
 /* Only checks the name. */
-int provider_check_name(const char *name, struct error *err);
+int provider_check_name(const char *name, const struct settings *settings, struct error *err);
+/* Such a one's sandboxes are on other computers, and so can serve no build and share no volume. */
+bool provider_is_remote(const struct provider *provider);
 /* Every sandbox must have been destroyed. */
 void provider_close(struct provider *provider);
 

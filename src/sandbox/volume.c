@@ -8,7 +8,8 @@ struct volume *volume_new(const struct volume *wanted, struct error *err)
 
     if (type->new_volume)
         return type->new_volume(wanted);
-    error_fill(err, ERROR_INPUT, "the provider %s cannot share a volume between sandboxes", type->name);
+    error_fill(err, ERROR_INPUT, "the provider %s cannot share a volume between sandboxes",
+               wanted->provider->name);
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/file.h"
+#include "base/host_program.h"
 #include "base/packet.h"
 #include "guest/settle.h"
 #include "sandbox/native/watchdog.h"
@@ -16,26 +17,13 @@
 #define LOCKER_SIZE (16 * 1024 * 1024) /* Each descriptor in it counts for about a kilobyte. */
 #define IMAGE_OVERHEAD (64 * MIB)
 
-static bool is_program(const char *path)
-{
-    struct stat status;
-
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
-}
-
 /* The caller frees it. */
 static char *find_program(const struct settings *settings, struct error *err)
 {
-    AUTO_FREE char *folders = copy_string(getenv("PATH"));
+    AUTO_FREE char *path = host_program_find(settings->criu ? settings->criu : "criu");
 
-    if (settings->criu && is_program(settings->criu))
-        return realpath(settings->criu, NULL);
-    for (char *rest = settings->criu ? NULL : folders, *folder; (folder = strsep(&rest, ":"));) {
-        AUTO_FREE char *path = format_string("%s/criu", folder);
-
-        if (folder[0] == '/' && is_program(path))
-            return realpath(path, NULL);
-    }
+    if (path)
+        return realpath(path, NULL);
     if (settings->criu)
         error_fill(err, ERROR_INPUT, "sandbox.criu names %s, which is not a program", settings->criu);
     else

@@ -26,10 +26,20 @@ static void unstage(int tests, const char *path)
         unlinkat(folder, slash ? slash + 1 : path, 0);
 }
 
+/* What one grader left there must not pass for the next one's verdict. */
+static int clear_verdicts(struct sandbox *base, struct error *err)
+{
+    AUTO_FD int folder = native_open_part(base, VERDICT_FOLDER, err);
+
+    return folder < 0 ? -1 : empty_folder(folder, ".", err);
+}
+
 int native_admit_grader(struct sandbox *base, const struct file_tree *tests, struct error *err)
 {
     struct native_sandbox *box = (struct native_sandbox *)base;
 
+    if (base->was_graded && clear_verdicts(base, err) < 0)
+        return -1;
     watchdog_lend(box->native->watchdog, &box->watch, box->lodger.limits.disk + file_tree_size(tests));
     if (tests->count == 0 && base->staged_tests.count == 0)
         return 0;
@@ -71,7 +81,24 @@ int native_find_traces(struct sandbox *base, bool before_grading, struct traces 
     return 0;
 }
 
-int native_open_verdicts(struct sandbox *base, struct error *err)
+int native_read_verdict(struct sandbox *base, const struct verdict_query *query, struct error *err)
 {
-    return native_open_part(base, VERDICT_FOLDER, err);
+    AUTO_FD int folder = native_open_part(base, VERDICT_FOLDER, err);
+
+    if (folder < 0)
+        return -1;
+    for (const char *const *name = query->names; *name; name++) {
+        AUTO_FD int fd = openat(folder, *name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+        struct stat status;
+
+        if (fd < 0 && errno == ENOENT)
+            continue;
+        *query->found = *name;
+        if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO))
+            return error_errno(err, "cannot open %s", *name);
+        if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+            return error_set(err, ERROR_INPUT, "%s is not a regular file", *name);
+        return read_all(fd, query->limit, query->content, err) < 0 ? error_wrap(err, "%s", *name) : 0;
+    }
+    return 0;
 }

@@ -108,11 +108,12 @@ void native_close(struct provider *provider)
     free(native);
 }
 
-struct provider *native_open(const struct settings *settings, const struct identity *identity,
-                             struct error *err)
+struct provider *native_open(const char *name, const struct settings *settings,
+                             const struct identity *identity, struct error *err)
 {
     struct native *native = allocate(sizeof *native);
 
+    (void)name;
     *native = (struct native){.base = {.type = &native_provider, .settings = settings},
                               .settings = settings,
                               .identity = identity,

@@ -282,7 +282,7 @@ static int dump_processes(struct sandbox *base, const struct process_dump *dump,
 }
 
 const struct provider_type native_provider = {
-    .name = "native",
+    .name = NATIVE_PROVIDER,
     .open = native_open,
     .close = native_close,
     .create = create_sandbox,
@@ -300,7 +300,7 @@ const struct provider_type native_provider = {
     .admit_grader = native_admit_grader,
     .dismiss_graders = native_dismiss_graders,
     .find_traces = native_find_traces,
-    .open_verdicts = native_open_verdicts,
+    .read_verdict = native_read_verdict,
     .walk_changes = walk_changes,
     .view_layers = view_layers,
 };

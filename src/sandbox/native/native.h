@@ -44,13 +44,13 @@ struct native_sandbox {
 };
 
 /* These are members of the provider's type; see sandbox/provider.h. */
-struct provider *native_open(const struct settings *settings, const struct identity *identity,
-                             struct error *err);
+struct provider *native_open(const char *name, const struct settings *settings,
+                             const struct identity *identity, struct error *err);
 void native_close(struct provider *provider);
 int native_admit_grader(struct sandbox *base, const struct file_tree *tests, struct error *err);
 void native_dismiss_graders(struct sandbox *base, uint64_t spent, uint64_t used);
 int native_find_traces(struct sandbox *base, bool before_grading, struct traces *traces, struct error *err);
-int native_open_verdicts(struct sandbox *base, struct error *err);
+int native_read_verdict(struct sandbox *base, const struct verdict_query *query, struct error *err);
 
 /* Opens one of its berth's folders, such as UPPER_FOLDER. */
 int native_open_part(struct sandbox *base, const char *part, struct error *err);

@@ -102,6 +102,20 @@ static void build_root(const struct plan *plan)
             "cannot mount /dev/shm");
 }
 
+/* The kernel lets the machine's root write to these from any namespace, and with no capability. */
+static int guard_kernel_settings(void)
+{
+    static const char *const paths[] = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"};
+
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        AUTO_FD int copy = copy_mounts(paths[i], MOUNT_ATTR_RDONLY);
+
+        if (copy < 0 ? errno != ENOENT : mount_attach(copy, paths[i]) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int mount_proc(const struct plan *plan)
 {
     if (privileged_mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
@@ -110,7 +124,7 @@ static int mount_proc(const struct plan *plan)
     if (plan->setup->id_count == 1 && privileged_mount("/dev/null", "/proc/keys", NULL, MS_BIND, NULL) < 0 &&
         errno != ENOENT)
         return -1;
-    return 0;
+    return plan->setup->real_root && plan->setup->uid_base == 0 ? guard_kernel_settings() : 0;
 }
 
 /* Only a process itself may open its namespaces, since none here can be traced. */
