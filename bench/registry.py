@@ -21,12 +21,17 @@ DOCKERS_GZIP_LEVEL = 6
 
 
 @contextmanager
-def serve(folder: Path, enter: Command = ()) -> Iterator[str]:
-    """Serves what was pushed to `folder`, and gives HOST:PORT. `enter` leads into another namespace."""
+def serve(folder: Path, enter: Command = (), **settings: object) -> Iterator[str]:
+    """Serves what was pushed to `folder`, and gives HOST:PORT.
+
+    `enter` leads into another namespace, and `settings` are further keys of its configuration.
+    """
     folder.mkdir(exist_ok=True)
     storage = {"filesystem": {"rootdirectory": str(folder / "data")}}
     config, log = folder / "config.yml", folder / "log"
-    config.write_text(json.dumps({"version": "0.1", "storage": storage, "http": {"addr": "127.0.0.1:0"}}))
+    config.write_text(
+        json.dumps({"version": "0.1", "storage": storage, "http": {"addr": "127.0.0.1:0"}} | settings)
+    )
     with open(log, "w") as output:
         command = [*enter, "docker-registry", "serve", config]
         server = subprocess.Popen(command, env=CLEAN_ENVIRONMENT, stdout=output, stderr=output)

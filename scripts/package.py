@@ -1,4 +1,4 @@
-"""Makes the wheel and the .deb from a finished build, in its folder dist. ./dev package runs this.
+"""Makes the wheels and the .deb from a finished build, in its folder dist. ./dev package runs this.
 
 auditwheel would put a Python script in front of the program, and cannot see a library that loads on first
 use. So the libraries are gathered here, unchanged, and the wheel's tag comes from the glibc that they need.
@@ -105,6 +105,11 @@ def make_wheel(build: Path, dist: Path) -> None:
         build_wheel(str(dist), settings)
 
 
+def make_client_wheel(dist: Path) -> None:
+    """pip takes this one wherever the other does not fit."""
+    build_wheel(str(dist), {"wheel.cmake": "false", "wheel.platlib": "false"})
+
+
 def make_deb(build: Path, dist: Path) -> None:
     (build / "copyright").write_text(notices(static_parts(build / "rollcage")))
     subprocess.run(["cpack", "--config", build / "CPackConfig.cmake", "-B", dist], check=True)
@@ -118,6 +123,7 @@ def main() -> None:
     shutil.rmtree(dist, ignore_errors=True)
     dist.mkdir()
     make_wheel(build, dist)
+    make_client_wheel(dist)
     make_deb(build, dist)
     print(*sorted(dist.iterdir()), sep="\n")
 

@@ -2,56 +2,28 @@
 
 import json
 import shutil
-import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 
 import pytest
+from support.git_server import GitHandler, commit, git
 from support.program import json_lines
 from support.tasks import check, write_files, write_task
 
 ONLINE = {"ROLLCAGE_OFFLINE": "0"}
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(GitHandler):
     """The registry, behind a redirect, and Git's own CGI program."""
 
     def do_GET(self):
         self.server.paths.append(self.path)
-        path, _, query = self.path.partition("?")
+        path = self.path.partition("?")[0]
         if path == "/moved":
             return self.answer(302, [("Location", "/registry.json")], b"")
         if path == "/registry.json":
             return self.answer(200, [], b"\xef\xbb\xbf" + json.dumps(self.server.listing).encode())
-        variables = {
-            "GIT_PROJECT_ROOT": self.server.root,
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "REQUEST_METHOD": self.command,
-            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
-            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
-        }
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        output = subprocess.run(
-            ["git", "http-backend"], input=body, env=variables, capture_output=True
-        ).stdout
-        head, _, content = output.partition(b"\r\n\r\n")
-        headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
-        return self.answer(int(headers.pop("Status", "200")[:3]), headers.items(), content)
-
-    def do_POST(self):
-        self.do_GET()
-
-    def answer(self, status, headers, content):
-        self.send_response(status)
-        for name, value in [*headers, ("Content-Length", len(content))]:
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, *_):
-        pass
+        return super().do_GET()
 
 
 class Hub(ThreadingHTTPServer):
@@ -69,13 +41,10 @@ class Hub(ThreadingHTTPServer):
         self.first = self.commit()
 
     def git(self, *words):
-        author = ["-c", "user.name=tests", "-c", "user.email=tests@localhost"]
-        return subprocess.check_output(["git", *author, *words], cwd=self.work, text=True, env={}).strip()
+        return git(self.work, *words)
 
     def commit(self):
-        self.git("add", "--all")
-        self.git("commit", "--message", "Tasks")
-        return self.git("rev-parse", "HEAD")
+        return commit(self.work)
 
     def task(self, name, path, **changes):
         return {

@@ -56,6 +56,7 @@ class Client:
     list_checkpoints = _blocking(AsyncClient.list_checkpoints)
     get_checkpoint = _blocking(AsyncClient.get_checkpoint)
     remove_checkpoint = _blocking(AsyncClient.remove_checkpoint)
+    upload_bundle = _blocking(AsyncClient.upload_bundle)
     version = _blocking(AsyncClient.version)
     metrics = _blocking(AsyncClient.metrics)
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import errno
+import os
 from collections.abc import Mapping
 from typing import Literal
 
 from ._api import RETRY_SECONDS, Api, Request, segment
+from ._options import StrPath
 from ._results import Checkpoint, SandboxInfo, read_checkpoint, read_sandbox
 
 
@@ -45,6 +48,21 @@ class AsyncClient:
     async def remove_checkpoint(self, checkpoint: Checkpoint | str) -> None:
         """Sandboxes that came from it are unharmed."""
         await self._api.call(Request("DELETE", f"/v1/checkpoints/{segment(checkpoint_name(checkpoint))}"))
+
+    async def upload_bundle(self, folder: StrPath) -> str:
+        """Sends a task or a folder of tasks to a server that cannot see it, and returns a target for a run."""
+        from . import _packing
+
+        name = os.path.basename(os.path.abspath(folder))
+        if not os.path.isdir(folder):
+            raise NotADirectoryError(errno.ENOTDIR, "a bundle is a folder", os.fspath(folder))
+        request = Request(
+            "PUT",
+            f"/v1/bundles/{segment(name)}",
+            content=lambda: _packing.pack(folder, is_bundle=True),
+            is_idempotent=True,
+        )
+        return str((await self._api.call(request))["reference"])
 
     async def version(self) -> str:
         """The server's."""

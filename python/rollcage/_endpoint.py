@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -64,6 +65,8 @@ def named_endpoint(url: str | None, token: str | None) -> Endpoint | None:
     bare = Endpoint(url.rstrip("/"), "")
     if not bare.socket_path and not (url.startswith(("http://", "https://")) and bare.host):
         raise ValueError(f"a server's URL is http://HOST:PORT, https://HOST or unix:PATH, not {url!r}")
+    if bare.socket_path and sys.platform == "win32":
+        raise ValueError("Python has no Unix sockets on Windows; give the server's http://HOST:PORT")
     token = token or os.environ.get("ROLLCAGE_TOKEN")
     # The home folder's token opens this machine's server, so no other host is shown it unasked.
     if not token and not bare.is_local:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from ._api import Request
 from ._errors import NotFoundError
 from ._handle import Handle
-from ._options import StrPath, as_bytes
+from ._options import StrPath, as_bytes, sandbox_path
 from ._results import Change, Download, FileInfo, Json, read, read_file
 from ._streams import AsyncStream
 from ._transport import Answer, Reader
@@ -38,7 +38,7 @@ class AsyncFiles:
         content: bytes | Callable[[], Iterator[bytes]] | None = None,
         **query: object,
     ) -> Request:
-        query["path"] = os.fspath(path)
+        query["path"] = sandbox_path(path)
         return Request(method, f"{self._handle.path}/files{route}", query=query, content=content)
 
     async def read_bytes(
@@ -79,11 +79,11 @@ class AsyncFiles:
     async def make_folder(self, path: StrPath, *, mode: int | None = None, user: str | None = None) -> None:
         """Makes those above it too."""
         await self._handle.call(
-            "POST", "/files/folder", {"path": os.fspath(path), "mode": mode, "user": user}
+            "POST", "/files/folder", {"path": sandbox_path(path), "mode": mode, "user": user}
         )
 
     async def move(self, path: StrPath, to: StrPath, *, user: str | None = None) -> None:
-        body = {"path": os.fspath(path), "to": os.fspath(to), "user": user}
+        body = {"path": sandbox_path(path), "to": sandbox_path(to), "user": user}
         await self._handle.call("POST", "/files/move", body)
 
     async def remove(self, path: StrPath, *, user: str | None = None) -> None:
@@ -98,7 +98,7 @@ class AsyncFiles:
         if stat.S_ISDIR(mode):
             request = self._request("PUT", "/tar", path, lambda: _packing.pack(local), user=user)
         else:
-            permissions = stat.S_IMODE(mode) or None
+            permissions = _packing.permissions(mode) or None
             request = self._request(
                 "PUT", "", path, lambda: _packing.pieces(local), mode=permissions, user=user
             )
@@ -113,7 +113,7 @@ class AsyncFiles:
         from . import _unpacking
 
         info = await self.info(path, user=user)
-        inside = f"{os.fspath(path) or '.'}/."
+        inside = f"{sandbox_path(path) or '.'}/."
         is_folder = info.type == "folder" or (info.type == "link" and await self.exists(inside, user=user))
 
         def consume(reader: Reader) -> Download:

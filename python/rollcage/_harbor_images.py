@@ -28,9 +28,10 @@ class ImageError(Exception):
 async def build(context: Path, *flags: str) -> Json:
     """Builds a folder's Dockerfile, or finds it built. Returns what `rollcage image list --json` gives."""
     words = ["image", "build", "--json", "--quiet", *flags, "--", str(context)]
+    program = find_program("building a Dockerfile", "give the task a docker_image")
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        find_program(), *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+        program, *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
     )
     try:
         output, complaint = await process.communicate()

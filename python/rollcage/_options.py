@@ -80,10 +80,16 @@ def write_terminal(terminal: Terminal) -> Json:
     return {"columns": terminal.columns, "rows": terminal.rows}
 
 
+def sandbox_path(path: StrPath) -> str:
+    """Sandboxes are Linux, but on Windows a Path is written with backslashes."""
+    as_posix = getattr(path, "as_posix", None)
+    return str(as_posix()) if as_posix else os.fspath(path)
+
+
 _WRITERS: dict[str, Any] = {
     "env": dict,
     "labels": dict,
-    "workdir": os.fspath,
+    "workdir": sandbox_path,
     "network": write_network,
     "terminal": write_terminal,
 }
@@ -101,7 +107,7 @@ def write_options(kind: type, options: Mapping[str, object]) -> Json:
 
 
 def write_command(command: Script, kind: type, options: Mapping[str, object]) -> Json:
-    what = {"command": command} if isinstance(command, str) else {"argv": [os.fspath(w) for w in command]}
+    what = {"command": command} if isinstance(command, str) else {"argv": [sandbox_path(w) for w in command]}
     return write_options(kind, options) | what
 
 

@@ -11,6 +11,7 @@ import os
 import select
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from pathlib import Path
 
 from ._endpoint import Endpoint
 from ._errors import ServerStartError
+from ._transport import at_fork
 
 _ARGUMENTS = ("serve", "--listen", "127.0.0.1:0", "--follow-stdin", "--quiet", "--runs")
 _GREETING = b"listening on "
@@ -26,8 +28,14 @@ _STOP_SECONDS = 10
 _LAST_WORDS_SIZE = 4000
 
 
-def find_program() -> str:
-    """$ROLLCAGE_BINARY, or the program that came with this package, or the one on the PATH."""
+def find_program(purpose: str, remedy: str) -> str:
+    """$ROLLCAGE_BINARY, or the program that came with this package, or the one on the PATH.
+
+    If there is none, the error says what it was needed for, and what else can be done.
+    """
+    needs = f"{purpose} needs the program rollcage on this machine"
+    if sys.platform != "linux":
+        raise ServerStartError(f"{needs}, and that runs only on Linux; {remedy}")
     if named := os.environ.get("ROLLCAGE_BINARY"):
         return named
     site = Path(__file__).parents[1]
@@ -41,21 +49,20 @@ def find_program() -> str:
                         return str(program)
     if found := shutil.which("rollcage"):
         return found
-    raise ServerStartError("the program rollcage is not installed; set $ROLLCAGE_BINARY or $ROLLCAGE_URL")
+    raise ServerStartError(f"{needs}, and it is not installed; set $ROLLCAGE_BINARY, or {remedy}")
 
 
 class Follower:
     """The program, running a command that greets with one line and then follows its standard input."""
 
     def __init__(
-        self, arguments: Sequence[str], greeting: bytes, env: Mapping[str, str], seconds: float | None
+        self, command: Sequence[str], greeting: bytes, env: Mapping[str, str], seconds: float | None
     ) -> None:
-        program = find_program()
         self.log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         try:
             # In a session of its own, it misses the terminal's Ctrl-C, and `with` blocks can still clean up.
             self.process = subprocess.Popen(
-                [program, *arguments],
+                command,
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -65,7 +72,7 @@ class Follower:
             )
         except OSError as error:
             self.log.close()
-            raise ServerStartError(f"cannot run {program}: {error.strerror}") from None
+            raise ServerStartError(f"cannot run {command[0]}: {error.strerror}") from None
         try:
             self.first_line = self._await_line(greeting, seconds)
         except BaseException:
@@ -112,7 +119,11 @@ class Follower:
 class _Server(Follower):
     def __init__(self) -> None:
         token = os.urandom(20).hex()
-        super().__init__(_ARGUMENTS, _GREETING, {"ROLLCAGE_TOKEN": token}, _START_SECONDS)
+        program = find_program(
+            "starting a server",
+            "set $ROLLCAGE_URL and $ROLLCAGE_TOKEN to those of a server in Docker or on a Linux machine",
+        )
+        super().__init__([program, *_ARGUMENTS], _GREETING, {"ROLLCAGE_TOKEN": token}, _START_SECONDS)
         self.endpoint = Endpoint(
             self.first_line.removeprefix(_GREETING).decode().strip(), token, is_private=True
         )
@@ -162,4 +173,4 @@ def _disown() -> None:
     _lock.release()
 
 
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_disown)
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_disown)

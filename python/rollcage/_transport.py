@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
 import weakref
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from typing import Any, Protocol, TypeVar
@@ -75,6 +76,12 @@ sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 _inherited: list[object] = []
 
 
+def at_fork(**hooks: Callable[[], object]) -> None:
+    """As os.register_at_fork(). Windows has no forks."""
+    if sys.platform != "win32":
+        os.register_at_fork(**hooks)
+
+
 def per_process() -> dict[Any, Any]:
     """A dictionary that is empty in a forked child.
 
@@ -86,7 +93,7 @@ def per_process() -> dict[Any, Any]:
         _inherited.append(values.copy())
         values.clear()
 
-    os.register_at_fork(after_in_child=set_aside)
+    at_fork(after_in_child=set_aside)
     return values
 
 
@@ -105,4 +112,4 @@ def _close_inherited_sockets() -> None:
             os.close(inherited.detach())
 
 
-os.register_at_fork(after_in_child=_close_inherited_sockets)
+at_fork(after_in_child=_close_inherited_sockets)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import resource
 import socket
+import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from typing import Any
 
@@ -37,10 +37,18 @@ def _open_socket(address: tuple[Any, ...]) -> socket.socket:
     return opened
 
 
+def _most_connections() -> int:
+    """Past half of the process's descriptors, calls wait their turn. 0 is no bound."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return max(0, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
+
+
 class _Session:
     def __init__(self, endpoint: Endpoint) -> None:
-        # Past half of the process's descriptors, calls wait their turn. 0 is no bound.
-        limit = max(0, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
+        limit = _most_connections()
         self.http = aiohttp.ClientSession(
             connector=aiohttp.UnixConnector(endpoint.socket_path, limit=limit)
             if endpoint.socket_path

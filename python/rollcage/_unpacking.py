@@ -1,7 +1,8 @@
 """Writes what a sandbox sent to local files, trusting none of it.
 
 tarfile only reads here. Its extraction filters are missing from some supported Pythons, and check names,
-whereas this opens each folder beneath the last and never follows a link.
+whereas this opens each folder beneath the last and never follows a link. Windows cannot open a
+folder, so there no link is made, and none is passed through.
 """
 
 from __future__ import annotations
@@ -10,7 +11,9 @@ import contextlib
 import errno
 import io
 import os
+import re
 import stat
+import sys
 import tarfile
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -23,7 +26,11 @@ from ._transport import PIECE_SIZE, Reader
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+# Windows would take these for a path, a stream, a device or another name.
+_NO_NAME_ON_WINDOWS = re.compile(
+    r'[\x00-\x1f<>:"\\|?*]|[. ]$|^(CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(COM|LPT)[0-9¹²³]) *(\.|$)', re.IGNORECASE
+)
+_LEADS_ELSEWHERE = 0x20000000  # The "name surrogate" bit of a reparse tag.
 
 
 class _Inflow(io.RawIOBase):
@@ -40,9 +47,12 @@ class _Inflow(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def _replacing(folder: int, name: str) -> Iterator[str]:
-    """A name to make something under, which takes the place of `name` only once it is whole."""
-    draft = f".rollcage-{os.urandom(8).hex()}"
+def _replacing(folder: int | None, name: str) -> Iterator[str]:
+    """A name to make something under, which takes the place of `name` only once it is whole.
+
+    With no folder, both are paths.
+    """
+    draft = os.path.join(os.path.dirname(name), f".rollcage-{os.urandom(8).hex()}")
     try:
         yield draft
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -51,14 +61,14 @@ def _replacing(folder: int, name: str) -> Iterator[str]:
             os.unlink(draft, dir_fd=folder)
 
 
-def _write(reader: Reader, folder: int, name: str, mode: int, modified: float | None = None) -> int:
+def _write(reader: Reader, folder: int | None, name: str, mode: int, modified: float | None = None) -> int:
     """No set-id bit is kept, and only the owner may write."""
     with _replacing(folder, name) as draft:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with open(os.open(draft, flags, mode & 0o755 | 0o600, dir_fd=folder), "wb") as file:
             size = sum(file.write(piece) for piece in iter(reader, b""))
         if modified is not None:
-            with contextlib.suppress(OverflowError, ValueError):
+            with contextlib.suppress(OSError, OverflowError, ValueError):
                 os.utime(draft, (modified, modified), dir_fd=folder)
     return size
 
@@ -66,13 +76,14 @@ def _write(reader: Reader, folder: int, name: str, mode: int, modified: float | 
 @contextlib.contextmanager
 def _descend(root: StrPath, names: Sequence[str] = ()) -> Iterator[int]:
     """Opens a folder beneath the root, and makes what is missing."""
-    folder = os.open(root, _FOLDER)
+    flags = os.O_RDONLY | os.O_DIRECTORY
+    folder = os.open(root, flags)
     try:
         for name in names:
             with contextlib.suppress(FileExistsError):
                 os.mkdir(name, 0o755, dir_fd=folder)
             try:
-                above, folder = folder, os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=folder)
+                above, folder = folder, os.open(name, flags | os.O_NOFOLLOW, dir_fd=folder)
             except OSError as error:
                 if error.errno in (errno.ENOTDIR, errno.ELOOP):
                     raise UnsafeArchiveError(f"a link or file is in the way of {'/'.join(names)!r}") from None
@@ -133,15 +144,60 @@ def _place(archive: tarfile.TarFile, member: tarfile.TarInfo, root: StrPath) -> 
     return None
 
 
+def _descend_on_windows(root: StrPath, names: Sequence[str]) -> str:
+    path = os.fspath(root)
+    for name in names:
+        path = os.path.join(path, name)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path)
+        status = os.lstat(path)
+        # A junction is a link that passes for a folder.
+        if not stat.S_ISDIR(status.st_mode) or getattr(status, "st_reparse_tag", 0) & _LEADS_ELSEWHERE:
+            raise UnsafeArchiveError(f"a link or file is in the way of {'/'.join(names)!r}")
+    return path
+
+
+def _place_on_windows(archive: tarfile.TarFile, member: tarfile.TarInfo, root: StrPath) -> int | None:
+    names = _split_inside(member.name)
+    if any(map(_NO_NAME_ON_WINDOWS.search, names)):
+        return None
+    if member.isdir():
+        _descend_on_windows(root, names)
+        return 0
+    if not names:
+        raise UnsafeArchiveError("a file would replace the folder itself")
+    if not (member.isfile() and (content := archive.extractfile(member))):
+        return None
+    path = os.path.join(_descend_on_windows(root, names[:-1]), names[-1])
+    return _write(lambda: content.read(PIECE_SIZE), None, path, member.mode, member.mtime)
+
+
+def _would_replace_another(member: tarfile.TarInfo, root: StrPath, placed: dict[str, str]) -> bool:
+    """On macOS and Windows, two names that differ in case are usually one file."""
+    key = member.name.casefold()
+    if member.isdir() or placed.get(key, member.name) == member.name:
+        return False
+    try:
+        return os.path.samestat(*(os.lstat(os.path.join(root, name)) for name in (placed[key], member.name)))
+    except OSError:
+        return False
+
+
 def unpack(reader: Reader, root: StrPath) -> Download:
     os.makedirs(root, exist_ok=True)
+    place = _place_on_windows if sys.platform == "win32" else _place
     size, skipped = 0, []
+    placed: dict[str, str] = {}
     try:
         with tarfile.open(fileobj=_Inflow(reader), mode="r|") as archive:
             for member in archive:
-                written = _place(archive, member, root)
+                written = (
+                    None if _would_replace_another(member, root, placed) else place(archive, member, root)
+                )
                 if written is None:
                     skipped.append(member.name)
+                else:
+                    placed[member.name.casefold()] = member.name
                 size += written or 0
     except tarfile.TarError as error:
         raise UnsafeArchiveError(f"the folder's archive is damaged: {error}") from None
@@ -159,5 +215,4 @@ def save(reader: Reader, path: StrPath, mode: int) -> Download:
         with open(path, "wb") as file:
             return Download(size=sum(file.write(piece) for piece in iter(reader, b"")), skipped=())
     os.makedirs(above, exist_ok=True)
-    with _descend(above) as folder:
-        return Download(size=_write(reader, folder, name, mode), skipped=())
+    return Download(size=_write(reader, None, os.path.join(above, name), mode), skipped=())

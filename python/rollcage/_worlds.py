@@ -32,12 +32,13 @@ class _Host:
     """The process behind a world and its forks. It stops when none of them is left."""
 
     def __init__(self, target: str, seed: int | None) -> None:
-        from ._own_server import Follower
+        from ._own_server import Follower, find_program
         from ._transport_blocking import BlockingTransport
 
+        program = find_program("rollcage.World", "run this in Docker, WSL2 or a Linux machine")
         flags = ["--json", "--follow-stdin", *([] if seed is None else ["--seed", str(seed)])]
         # There is no deadline, since an app's image may have to be pulled or built.
-        self.follower = Follower(["up", *flags, "--", target], b"{", {}, None)
+        self.follower = Follower([program, "up", *flags, "--", target], b"{", {}, None)
         self.stop = weakref.finalize(self, _stop, self.follower, os.getpid())
         self.urls = json.loads(self.follower.first_line)
         origin = urlsplit(self.urls["control_url"])._replace(path="").geturl()

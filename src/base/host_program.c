@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/capture.h"
@@ -20,6 +21,7 @@
 static _Noreturn void become(char *const *argv, char *const *env, const struct host_program *program,
                              const int streams[3])
 {
+    const struct rlimit file_size = {program->largest_file, program->largest_file};
     sigset_t none;
 
     sigemptyset(&none);
@@ -29,6 +31,9 @@ static _Noreturn void become(char *const *argv, char *const *env, const struct h
     if (program->last_signal)
         setsid();
     umask(022);
+    /* This fails only if the limit is lower already. */
+    if (program->largest_file > 0)
+        setrlimit(RLIMIT_FSIZE, &file_size);
     if (chdir(program->workdir) == 0 && dup2(streams[0], 0) == 0 && dup2(streams[1], 1) == 1 &&
         dup2(streams[2], 2) == 2)
         execvpe(argv[0], argv, env);

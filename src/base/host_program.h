@@ -1,6 +1,8 @@
 /* Runs a program of this machine, such as git or npm, with the user's own variables. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/buffer.h"
 #include "base/string_list.h"
 
@@ -19,6 +21,8 @@ struct host_program {
     const int *output; /* A descriptor that takes all of its output. */
 
     int last_signal; /* For host_child_start(): what it gets if this process dies. */
+
+    uint64_t largest_file; /* That it may write, or 0 for any. */
 };
 
 /*

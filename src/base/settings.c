@@ -18,6 +18,8 @@ static const struct settings defaults = {
     .body_size = 64 * MIB,
     .header_size = 64 * KIB,
     .output_size = 1 * MIB,
+    .bundle_size = 2 * GIB,
+    .bundle_files = 200000,
     .limits = {.memory = 2 * GIB, .disk = 10 * GIB, .processes = 1024},
     .build_limits = {.memory = 8 * GIB, .disk = 50 * GIB, .processes = 4096},
     .use_cgroups = true,

@@ -109,6 +109,8 @@ struct settings {
     uint64_t body_size;     /* A JSON body over HTTP: 64 MiB. */
     uint64_t header_size;   /* 64 KiB. */
     uint64_t output_size;   /* Kept per command: 1 MiB. */
+    uint64_t bundle_size;   /* Of one that is pushed, pulled or uploaded: 2 GiB. */
+    uint64_t bundle_files;  /* 200,000. */
 
     /* [sandbox] */
     char *provider;                /* NULL for native. */

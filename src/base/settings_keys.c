@@ -252,6 +252,8 @@ static const struct toml_key limits_keys[] = {
     {"body_size", toml_read_size, FIELD(body_size), NULL},
     {"header_size", toml_read_size, FIELD(header_size), NULL},
     {"output_size", toml_read_size, FIELD(output_size), NULL},
+    {"bundle_size", toml_read_size, FIELD(bundle_size), NULL},
+    {"bundle_files", toml_read_count, FIELD(bundle_files), NULL},
     {0},
 };
 

@@ -112,6 +112,7 @@ static int run_audit(struct invocation *call, struct error *err)
 const struct command audit_command = {
     .name = "audit",
     .arguments = "TARGET...",
+    .has_targets = true,
     .most_arguments = ANY_NUMBER,
     .summary = "Look for ways to earn a task's reward without doing its work.",
     .details = "Takes targets and filters as `run` does. The status is 1 if anything is found.",

@@ -42,8 +42,9 @@ struct command {
     size_t least_arguments;
     size_t most_arguments;
     size_t verbatim_after; /* After this many arguments, no word is a flag and any may be empty. Or 0. */
-    const char *summary;   /* One short sentence. */
-    const char *details;   /* A paragraph, or NULL. */
+    bool has_targets;    /* Arguments that name bundles elsewhere are fetched, and pinned, before it runs. */
+    const char *summary; /* One short sentence. */
+    const char *details; /* A paragraph, or NULL. */
 
     const struct parameter *flags; /* Or NULL. */
     size_t options_size;           /* Of the struct that the flags' offsets refer to. */
@@ -83,6 +84,9 @@ extern const struct command export_parquet_command;
 extern const struct command export_verifiers_command;
 extern const struct command versions_command;
 extern const struct command save_command;
+extern const struct command list_command;
+extern const struct command push_command;
+extern const struct command pull_command;
 extern const struct command call_command;
 extern const struct command check_command;
 extern const struct command up_command;

@@ -22,6 +22,10 @@ const struct command *const commands[] = {
     &export_verifiers_command,
     &versions_command,
     &save_command,
+    /* Bundles. */
+    &list_command,
+    &push_command,
+    &pull_command,
     /* Worlds. */
     &play_command,
     &call_command,

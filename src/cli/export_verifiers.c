@@ -15,7 +15,7 @@
 #include "cli/new/copy.h"
 #include "cli/new/scaffold.h"
 #include "image/tar_writer.h"
-#include "store/bundles.h"
+#include "task/share/fetch.h"
 #include "task/source.h"
 
 #define ARCHIVE "bundle.tar"
@@ -27,19 +27,6 @@ struct export_options {
 };
 
 /* The caller frees it. */
-static char *find_bundle(const char *target, const struct settings *settings, struct error *err)
-{
-    AUTO_STRINGS struct string_list built_in = {0};
-    char *real = realpath(target, NULL);
-
-    bundle_names(&built_in);
-    if (!real && string_list_has(&built_in, target))
-        return bundle_unpack(target, settings, err);
-    if (!real)
-        error_fill(err, ERROR_INPUT, "%s is neither a folder nor a built-in bundle", target);
-    return real;
-}
-
 static int count_tasks(const char *bundle, const char *data, const struct settings *settings, uint64_t *count,
                        struct error *err)
 {
@@ -174,7 +161,7 @@ static int export_verifiers(struct invocation *call, struct error *err)
     if (!options->output)
         return error_set(err, ERROR_INPUT, "say where the package goes, with --output DIR");
 
-    AUTO_FREE char *bundle = find_bundle(call->arguments.items[0], &call->settings, err);
+    AUTO_FREE char *bundle = target_find_folder(call->arguments.items[0], &call->settings, err);
 
     if (!bundle)
         return -1;
@@ -211,10 +198,12 @@ static const struct parameter export_flags[] = {
 const struct command export_verifiers_command = {
     .name = "export verifiers",
     .arguments = "BUNDLE",
+    .has_targets = true,
     .least_arguments = 1,
     .most_arguments = 1,
     .summary = "Write a bundle as a package for verifiers and prime-rl.",
-    .details = "BUNDLE is a folder, as for run, or a built-in bundle's name. The package holds a copy of it.",
+    .details =
+        "BUNDLE is a folder, a built-in bundle's name or a URL, as for run. The package holds a copy of it.",
     .flags = export_flags,
     .options_size = sizeof(struct export_options),
     .needs = NEEDS_SETTINGS,

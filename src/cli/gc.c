@@ -18,7 +18,8 @@ static const struct parameter flags[] = {
      .type = PARAMETER_LIST,
      .offset = offsetof(struct gc_options, forget),
      .placeholder = "ID",
-     .help = "Also free what `run --keep` stored for this run or episode, or the version NAME:VERSION. It "
+     .help = "Also free what `run --keep` stored for this run or episode, the version NAME:VERSION, or a "
+             "pulled bundle. It "
              "may be repeated."},
     {.name = "store",
      .offset = offsetof(struct gc_options, store),

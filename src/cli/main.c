@@ -6,6 +6,7 @@
 #include "base/fiber.h"
 #include "base/log.h"
 #include "cli/command_line.h"
+#include "cli/fetching.h"
 #include "cli/help.h"
 #include "cli/store.h"
 #include "store/bucket/unsent.h"
@@ -67,6 +68,11 @@ static int dispatch(struct invocation *call, char **argv, struct error *err)
         return -1;
     call->settings.offline |= call->offline;
     secrets_open(&call->settings);
+
+    int status = call->command->has_targets ? fetch_as_user(&call->arguments, &call->settings, err) : 0;
+
+    if (status != 0)
+        return status;
     bucket_open(&call->settings);
     if (call->command->needs >= NEEDS_IDENTITY)
         identity_enter(&call->identity);

@@ -161,6 +161,7 @@ static int run_prepare(struct invocation *call, struct error *err)
 const struct command prepare_command = {
     .name = "prepare",
     .arguments = "TARGET...",
+    .has_targets = true,
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
     .summary = "Pull and build the images of tasks, for a run that is offline.",

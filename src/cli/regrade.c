@@ -257,6 +257,7 @@ static int run_regrade(struct invocation *call, struct error *err)
 const struct command regrade_command = {
     .name = "regrade",
     .arguments = "RUN|EPISODE [TARGET...]",
+    .has_targets = true,
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
     .summary = "Grade stored episodes again, and show what moved.",

@@ -25,12 +25,13 @@ static int run_run(struct invocation *call, struct error *err)
 const struct command run_command = {
     .name = "run",
     .arguments = "TARGET...",
+    .has_targets = true,
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
     .summary = "Play tasks with an agent, and grade each episode.",
-    .details =
-        "A target is a task folder, a folder of tasks, a bundle, or a built-in bundle's name. Every task is "
-        "checked before any runs. The flags from --base-url onwards are for model agents.",
+    .details = "A target is a task folder, a folder of tasks, a bundle, a built-in bundle's name, "
+               "oci://HOST/REPOSITORY:TAG or a git URL. Every task is "
+               "checked before any runs. The flags from --base-url onwards are for model agents.",
     .flags = run_parameters,
     .options_size = sizeof(struct run_options),
     .json_help = JSON_OUTCOMES_HELP,

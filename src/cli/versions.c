@@ -8,6 +8,7 @@
 #include "episode/view.h"
 #include "image/usage.h"
 #include "task/keeping.h"
+#include "task/share/fetch.h"
 
 #define NAME_LIMIT 240
 #define COLUMNS "%-5s  %-12.12s  %-16.16s  %-5s  %10s  "
@@ -172,7 +173,10 @@ static int save_all(void *argument, struct error *err)
             return -1;
     }
     for (size_t i = 0; i < targets->count; i++) {
-        if (save_target(saving, targets->items[i], err) < 0 || versions_commit(versions, err) < 0)
+        AUTO_FREE char *fetched = target_fetched_folder(targets->items[i], &saving->call->settings);
+
+        if (save_target(saving, fetched ? fetched : targets->items[i], err) < 0 ||
+            versions_commit(versions, err) < 0)
             return -1;
     }
     return 0;
@@ -216,6 +220,7 @@ static const struct parameter save_flags[] = {
 const struct command save_command = {
     .name = "save",
     .arguments = "[TARGET...]",
+    .has_targets = true,
     .most_arguments = ANY_NUMBER,
     .summary = "Keep versions until they are forgotten, without running them.",
     .details =

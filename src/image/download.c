@@ -121,7 +121,7 @@ static int request_rest(struct download *download, struct error *err)
     uint64_t offset = object_draft_size(download->draft);
     AUTO_FREE char *path = format_string("blobs/sha256:%s", download->layer->object);
     AUTO_FREE char *range = format_string("Range: bytes=%" PRIu64 "-", offset);
-    struct registry_request request = {path, offset > 0 ? range : NULL, receive, download};
+    struct registry_request request = {path, offset > 0 ? range : NULL, receive, .context = download};
 
     download->body_started = false;
     if (registry_try(download->registry, &request, &download->response, err) == 0)

@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/fiber.h"
 #include "base/json.h"
@@ -29,6 +30,7 @@ struct registry {
 
     bool looked_for_login;
     struct registry_login login;
+    bool writes;         /* It has been asked to. */
     char *authorization; /* A whole header, or NULL. */
 };
 
@@ -73,7 +75,7 @@ static int send_checked(struct registry *registry, struct http_request *request,
         return error_wrap(err, "the registry leads elsewhere");
     if (route_check(&registry->route, &target, err) < 0)
         return -1;
-    request->deadline = request->sink ? NO_DEADLINE : deadline_in(REPLY_SECONDS);
+    request->deadline = request->sink || request->body_file ? NO_DEADLINE : deadline_in(REPLY_SECONDS);
     request->stall_seconds = STALL_SECONDS;
     request->direct = reach_of_literal(target.host) == REACH_LOOPBACK;
     request->public_only = !registry->route.known;
@@ -116,7 +118,7 @@ static int refuse_status(const struct registry *registry, const char *who,
     if (detail)
         buffer_printf(&text, " (%.300s)", detail);
     if (status == 401 || status == 403)
-        buffer_printf(&text, ": the image does not exist or access is denied; %s", advice);
+        buffer_printf(&text, ": the repository does not exist or access is denied; %s", advice);
     if (status == 429)
         buffer_printf(&text, ": too many requests; %s", advice);
     error_fill(err, ERROR_INPUT, "%s", text.data);
@@ -129,7 +131,8 @@ static int ask_token_server(struct registry *registry, const struct challenge *c
                             struct http_response *response, struct error *err)
 {
     const struct registry_login *login = &registry->login;
-    AUTO_FREE char *scope = format_string("repository:%s:pull", registry->reference->repository);
+    AUTO_FREE char *scope = format_string("repository:%s:%s", registry->reference->repository,
+                                          registry->writes ? "pull,push" : "pull");
     AUTO_STRINGS struct string_list headers = {0};
     AUTO_BUFFER struct buffer form = {0};
     AUTO_FREE char *url = NULL;
@@ -239,14 +242,34 @@ static int get_url(struct registry *registry, const char *url, const struct regi
                    struct http_response *response, struct error *err)
 {
     AUTO_STRINGS struct string_list headers = {0};
-    struct http_request request = {
-        .method = "GET", .url = url, .headers = &headers, .sink = asked->sink, .context = asked->context};
+    struct http_request request = {asked->method ? asked->method : "GET",
+                                   url,
+                                   &headers,
+                                   asked->body,
+                                   asked->body_file,
+                                   .sink = asked->sink,
+                                   .context = asked->context};
 
+    if (asked->body_file) {
+        request.body_file_size = (uint64_t)lseek(*asked->body_file, 0, SEEK_END);
+        lseek(*asked->body_file, 0, SEEK_SET);
+    }
     if (asked->header)
         string_list_add(&headers, asked->header);
     if (registry->authorization && is_at_registry(registry, url))
         string_list_add(&headers, registry->authorization);
     return send_checked(registry, &request, response, err);
+}
+
+static int follow(char **url, const char *location, struct error *err)
+{
+    char *next = url_resolve(*url, location);
+
+    if (!next)
+        return error_set(err, ERROR_INPUT, "the registry redirects to something that is not a URL");
+    free(*url);
+    *url = next;
+    return 0;
 }
 
 /* A server that wants TLS answers a plain request with 400, or hangs up. */
@@ -256,6 +279,8 @@ static int get_first(struct registry *registry, const struct registry_request *r
     struct route *route = &registry->route;
 
     *url = format_string("%s/%s", route->base, request->path);
+    if (request->location && follow(url, request->location, err) < 0)
+        return -1;
 
     int result = get_url(registry, *url, request, response, err);
 
@@ -275,17 +300,6 @@ static int get_first(struct registry *registry, const struct registry_request *r
     return result;
 }
 
-static int follow_redirect(char **url, const struct http_response *response, struct error *err)
-{
-    char *next = url_resolve(*url, http_response_header(response, "location"));
-
-    if (!next)
-        return error_set(err, ERROR_INPUT, "the registry redirects to something that is not a URL");
-    free(*url);
-    *url = next;
-    return 0;
-}
-
 int registry_try(struct registry *registry, const struct registry_request *request,
                  struct http_response *response, struct error *err)
 {
@@ -293,6 +307,7 @@ int registry_try(struct registry *registry, const struct registry_request *reque
     bool logged_in = false;
     int redirects = 0;
 
+    registry->writes |= request->body || request->body_file;
     if (get_first(registry, request, &url, response, err) < 0)
         return -1;
     while (response->status / 100 != 2) {
@@ -306,7 +321,7 @@ int registry_try(struct registry *registry, const struct registry_request *reque
             if (++redirects > MOST_REDIRECTS)
                 return error_set(err, ERROR_INPUT, "the registry redirects more than %d times",
                                  MOST_REDIRECTS);
-            again = follow_redirect(&url, response, err) < 0 ? -1 : 1;
+            again = follow(&url, http_response_header(response, "location"), err) < 0 ? -1 : 1;
         }
         if (again == 0)
             return refuse_status(registry, at_registry ? "the registry" : "the registry's storage", response,

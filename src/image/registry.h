@@ -17,11 +17,16 @@ struct registry_request {
     const char *header; /* "Name: value", or NULL. */
     http_body_sink *sink;
     void *context;
+
+    const char *location;      /* In place of `path`: a URL, which may be relative, from the registry. */
+    const char *method;        /* NULL for GET. */
+    const struct buffer *body; /* Or NULL. */
+    const int *body_file;      /* Or else all of a regular file. */
 };
 
 /*
- * One try at a GET, which logs in and follows redirects as need be, and empties `response` first. A status
- * other than 2xx is a failure: ERROR_INPUT if it is the name's fault, with code ENOENT for one that is
+ * One try at a request, which logs in and follows redirects as need be, and empties `response` first. A
+ * status other than 2xx is a failure: ERROR_INPUT if it is the name's fault, with code ENOENT for one that is
  * unknown. A failure that may pass has code EAGAIN.
  */
 int registry_try(struct registry *registry, const struct registry_request *request,

@@ -8,6 +8,7 @@
 struct tar_writer {
     struct archive *archive;
     struct byte_sink sink;
+    bool keeps_holes;
     bool sink_failed;
     struct error sink_error;
     char *block;
@@ -37,7 +38,7 @@ static int fail(struct tar_writer *writer, struct error *err)
 
 static int choose_style(struct archive *archive, enum tar_style style)
 {
-    if (style == TAR_FOR_IMAGES)
+    if (style != TAR_EXACT)
         return archive_write_set_format_pax_restricted(archive);
     if (archive_write_set_format_pax(archive) != ARCHIVE_OK ||
         archive_write_add_filter_zstd(archive) != ARCHIVE_OK)
@@ -51,6 +52,7 @@ struct tar_writer *tar_writer_open(enum tar_style style, struct byte_sink sink, 
 
     writer->archive = archive_write_new();
     writer->sink = sink;
+    writer->keeps_holes = style != TAR_REPEATABLE;
     writer->block = reallocate(NULL, BLOCK_SIZE, 1);
     archive_write_set_bytes_per_block(writer->archive, BLOCK_SIZE);
     archive_write_set_bytes_in_last_block(writer->archive, 1);
@@ -107,7 +109,7 @@ int tar_writer_add(struct tar_writer *writer, struct archive_entry *entry, int c
     la_int64_t start;
     la_int64_t length;
 
-    if (content >= 0)
+    if (content >= 0 && writer->keeps_holes)
         note_holes(entry, content);
     if (archive_write_header(writer->archive, entry) < ARCHIVE_WARN)
         return fail(writer, err);

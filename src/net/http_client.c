@@ -268,6 +268,8 @@ static int set_request(struct exchange *exchange, struct error *err)
         curl_easy_setopt(handle, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(handle, CURLOPT_READFUNCTION, read_body_file);
         curl_easy_setopt(handle, CURLOPT_READDATA, request->body_file);
+        if (request->body_file_size > 0)
+            curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body_file_size);
     }
     if (request->stall_seconds) {
         curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, STALL_BYTES_A_SECOND);

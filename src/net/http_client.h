@@ -33,6 +33,7 @@ struct http_request {
     const struct string_list *headers; /* "Name: value" each, or NULL. */
     const struct buffer *body;         /* Or NULL. */
     const int *body_file;              /* Or else a descriptor, which is read to its end on the loop. */
+    uint64_t body_file_size;           /* If it is known, for a server that takes no chunks. */
     deadline_t deadline;
     long stall_seconds;      /* If set, it fails when next to nothing comes for so long. */
     bool direct;             /* It goes past any proxy. */

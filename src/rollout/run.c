@@ -6,7 +6,7 @@
 #include "base/fiber.h"
 #include "rollout/bucket_journal.h"
 #include "rollout/journal_fetch.h"
-#include "task/registry/registry.h"
+#include "task/share/fetch.h"
 
 struct lookup {
     struct run *run;
@@ -39,8 +39,10 @@ int run_survey(struct run *run, struct error *err)
 
     plan->repeats = run->options.repeats;
     plan->run = &run->record;
-    if (registry_fetch(run->options.source.targets, run->settings, err) < 0 ||
-        fiber_offload(open_inputs, run, err) < 0 ||
+    if (run->options.source.targets != &run->targets)
+        string_list_extend(&run->targets, run->options.source.targets);
+    run->options.source.targets = &run->targets;
+    if (targets_fetch(&run->targets, run->settings, err) < 0 || fiber_offload(open_inputs, run, err) < 0 ||
         engine_open(&run->engine, &run->options, plan, run->settings, run->identity, err) < 0)
         return -1;
     task_source_pin(plan->source, &run->options.source);

@@ -9,6 +9,7 @@
 #include "service/rows.h"
 #include "store/stored_changes.h"
 #include "store/versions.h"
+#include "task/share/shelf.h"
 
 struct collection {
     const struct settings *settings;
@@ -17,11 +18,30 @@ struct collection {
     struct garbage *freed;
 };
 
+static bool is_bundle(const char *name)
+{
+    return bundle_reference_has_scheme(name) || bundle_reference_is_scp_like(name);
+}
+
+static int collect_bundles(const struct collection *job, struct error *err)
+{
+    for (size_t i = 0; i < job->forgotten->count; i++) {
+        const char *name = job->forgotten->items[i];
+
+        if (is_bundle(name) && shelf_forget(name, job->settings, &job->freed->versions, err) < 0)
+            return -1;
+    }
+    job->freed->versions += shelf_collect(job->settings);
+    return 0;
+}
+
 static int forget(const struct collection *job, struct error *err)
 {
     for (size_t i = 0; i < job->forgotten->count; i++) {
         const char *name = job->forgotten->items[i];
 
+        if (is_bundle(name))
+            continue;
         if ((strchr(name, ':') ? versions_forget(job->catalog, name, err)
                                : kept_forget(job->catalog, name, &job->freed->episodes, err)) < 0)
             return -1;
@@ -76,10 +96,11 @@ int garbage_collect(const struct settings *settings, const struct identity *iden
     for (size_t i = 0; i < COUNT_OF(owned); i++)
         owned_folder_sweep(settings->scratch, owned[i], remove_tree);
 
-    bool is_done = catalog_transaction(job.catalog, delete_rows, &job, err) == 0 &&
-                   catalog_transaction(job.catalog, free_objects, &job, err) == 0 &&
-                   image_collect(&(struct layer_cache){.settings = settings, .identity = identity},
-                                 job.catalog, err) == 0;
+    bool is_done =
+        catalog_transaction(job.catalog, delete_rows, &job, err) == 0 && collect_bundles(&job, err) == 0 &&
+        catalog_transaction(job.catalog, free_objects, &job, err) == 0 &&
+        image_collect(&(struct layer_cache){.settings = settings, .identity = identity}, job.catalog, err) ==
+            0;
     uint64_t after = size_of_objects(settings->home);
 
     catalog_close(job.catalog);

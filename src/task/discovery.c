@@ -7,7 +7,7 @@
 #include "store/bundles.h"
 #include "task/agentenv/agentenv.h"
 #include "task/folder.h"
-#include "task/registry/registry.h"
+#include "task/share/fetch.h"
 
 #define MAX_DEPTH 64
 
@@ -113,8 +113,12 @@ static bool is_built_in(const char *target)
 static char *locate(const char *target, const struct settings *settings, struct error *err)
 {
     AUTO_STRINGS struct string_list built_in = {0};
-    AUTO_FREE char *unpacked = registry_folder(target, settings);
+    AUTO_FREE char *unpacked = target_fetched_folder(target, settings);
 
+    if (!unpacked && !is_folder(target) && bundle_reference_has_scheme(target)) {
+        error_fill(err, ERROR_INPUT, "%s: is not in this home; get it with `rollcage pull`", target);
+        return NULL;
+    }
     bundle_names(&built_in);
     if (!is_folder(target) && string_list_has(&built_in, target)) {
         unpacked = bundle_unpack(target, settings, err);
@@ -130,10 +134,10 @@ static char *locate(const char *target, const struct settings *settings, struct 
         return take_pointer(&real);
     for (size_t i = 0; i < built_in.count; i++)
         buffer_printf(&names, "%s%s", i ? ", " : "", built_in.items[i]);
-    error_fill(
-        err, ERROR_INPUT,
-        "%s: %s; give a task folder, a folder of tasks, a data set's NAME@VERSION, or a built-in bundle (%s)",
-        target, cause, buffer_string(&names));
+    error_fill(err, ERROR_INPUT,
+               "%s: %s; give a task folder, a folder of tasks, a data set's NAME@VERSION, an oci:// or git "
+               "URL, or a built-in bundle (%s)",
+               target, cause, buffer_string(&names));
     return NULL;
 }
 
@@ -193,7 +197,7 @@ static int add_target(struct found_tasks *found, const char *target, const struc
                       struct versions *versions, struct error *err)
 {
     struct stored_version stored;
-    int is_stored = is_folder(target) || is_built_in(target)
+    int is_stored = is_folder(target) || is_built_in(target) || bundle_reference_has_scheme(target)
                         ? 0
                         : versions_find(versions, VERSION_TASK, target, true, &stored, err);
 

@@ -61,7 +61,7 @@ int ignore_rules_add(struct ignore_rules *rules, const char *path, const char *t
 }
 
 /* The deepest file that has a matching rule decides, by its last one. */
-static bool is_ignored(const struct ignore_rules *rules, const struct tree_entry *entry)
+bool ignore_rules_match(const struct ignore_rules *rules, const char *path, bool is_folder)
 {
     const struct ignore_rule *decider = NULL;
 
@@ -69,14 +69,14 @@ static bool is_ignored(const struct ignore_rules *rules, const struct tree_entry
         const struct ignore_rule *rule = &rules->rules[i];
         AUTO_STRINGS struct string_list names = {0};
 
-        if (!starts_with(entry->path, rule->folder) || (rule->folders_only && !S_ISDIR(entry->mode)) ||
+        if (!starts_with(path, rule->folder) || (rule->folders_only && !is_folder) ||
             (decider && strlen(rule->folder) < strlen(decider->folder)))
             continue;
-        path_split(entry->path + strlen(rule->folder), &names);
+        path_split(path + strlen(rule->folder), &names);
         if (path_matches(&rule->parts, &names))
             decider = rule;
     }
-    return is_ignore_file(entry->path) || (decider && !decider->keeps);
+    return decider && !decider->keeps;
 }
 
 void ignore_rules_apply(const struct ignore_rules *rules, struct file_tree *tree)
@@ -88,7 +88,8 @@ void ignore_rules_apply(const struct ignore_rules *rules, struct file_tree *tree
         struct tree_entry *entry = &tree->entries[i];
         bool in_dropped_folder = dropped_folder && starts_with(entry->path, dropped_folder);
 
-        if (!in_dropped_folder && !is_ignored(rules, entry)) {
+        if (!in_dropped_folder && !is_ignore_file(entry->path) &&
+            !ignore_rules_match(rules, entry->path, S_ISDIR(entry->mode))) {
             tree->entries[kept++] = *entry;
             continue;
         }

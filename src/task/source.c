@@ -152,10 +152,11 @@ static int open_folder_rows(struct task_source *source, struct version *version,
         if (!source->dataset ||
             (data && !source->rows && !(source->rows = data_version_read(data, source->versions, err))))
             return -1;
-        if (data)
+        if (data && !source->options.keeps_no_version)
             versions_keep(source->versions, source->rows);
     }
-    versions_keep(source->versions, version);
+    if (!source->options.keeps_no_version)
+        versions_keep(source->versions, version);
     source->folder_versions = version_to_json(version, is_template ? source->rows : NULL);
     return 0;
 }
@@ -246,7 +247,8 @@ int task_source_save(const struct source_options *options, const struct settings
     for (size_t i = 0; result == 0 && i < source->found.count; i++) {
         AUTO_VERSION struct version *version = read_folder(source, &source->found.tasks[i], err);
 
-        result = version ? versions_save(source->versions, version, err) : -1;
+        if (!version || (!options->keeps_no_version && versions_save(source->versions, version, err) < 0))
+            result = -1;
         leave_folder(source);
     }
     if (result == 0)

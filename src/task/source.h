@@ -16,6 +16,7 @@ struct source_options {
     struct filter_options filter;
     uint64_t seed; /* Of the sample, and of the episodes. */
     struct timeout_multipliers timeouts;
+    bool keeps_no_version; /* The tasks are only looked at. */
 };
 
 struct task_source;
@@ -27,7 +28,7 @@ struct task_source *task_source_open(const struct source_options *options, const
 /* Returns 1 with a task that the caller releases, 0 at the end, or -1. The order is fixed, and names are
  * unique. */
 int task_source_next(struct task_source *source, struct task **task, struct error *err);
-/* Reads each task folder, but no row, and saves its version. */
+/* Reads each task folder, but no row, and saves its version unless the options keep none. */
 int task_source_save(const struct source_options *options, const struct settings *settings,
                      struct error *err);
 /* Starts again from the first task. */

@@ -10,7 +10,6 @@
 #include "sandbox/watch.h"
 
 #define FILES_PATH SANDBOX_PATH "/files"
-#define TAR_TYPE "application/x-tar"
 #define PIECE_SIZE (256 * KIB)
 #define TRANSFER_SECONDS (24 * 3600)
 #define MOST_LISTED 100000

@@ -6,6 +6,7 @@
 #define SANDBOX_PATH "/v1/sandboxes/{id}"
 #define LINES_TYPE "application/x-ndjson"
 #define BYTES_TYPE "application/octet-stream"
+#define TAR_TYPE "application/x-tar"
 #define LONGEST_SECONDS 1e9
 
 extern const struct route server_routes[];
@@ -13,6 +14,7 @@ extern const struct route sandbox_routes[];
 extern const struct route checkpoint_routes[];
 extern const struct route command_routes[];
 extern const struct route file_routes[];
+extern const struct route bundle_routes[];
 
 /* What a sandbox and its forks are given, what a new one is given beside that, and what is said of one. */
 extern const struct field terms_fields[];

@@ -63,6 +63,12 @@ static int read_flags(const json_t *wish, struct string_list *entries, struct er
     return 0;
 }
 
+/* The client may be on Windows. */
+static bool is_absolute_anywhere(const char *path)
+{
+    return path[0] == '/' || path[0] == '\\' || (path[0] && path[1] == ':' && path[2] == '\\');
+}
+
 static int read_targets(const json_t *wish, struct string_list *entries, struct error *err)
 {
     size_t index;
@@ -73,6 +79,11 @@ static int read_targets(const json_t *wish, struct string_list *entries, struct 
 
         if (text[0] != '/' && access(text, F_OK) == 0)
             return error_set(err, ERROR_INPUT, "give the absolute path of the target %.300s", text);
+        if (is_absolute_anywhere(text) && access(text, F_OK) < 0)
+            return error_set(err, ERROR_INPUT,
+                             "%.300s: %s on the server; send a folder with PUT /v1/bundles/NAME, or "
+                             "Client.upload_bundle() in Python",
+                             text, strerror(errno));
         string_list_addf(entries, "target=%s", text);
     }
     return entries->count > 0 ? 0 : error_set(err, ERROR_INPUT, "\"targets\" is empty");

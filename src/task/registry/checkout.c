@@ -1,11 +1,11 @@
 #include "task/registry/checkout.h"
 
 #include "base/file.h"
-#include "base/host_program.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "net/url.h"
+#include "task/git.h"
 
 struct checkout {
     const char *url;
@@ -19,41 +19,11 @@ struct checkout {
 static int git(const struct checkout *checkout, const char *const *words, const struct buffer *input,
                struct error *err)
 {
-    /* The user's settings give logins and mirrors, but must not change the files. Without git-lfs, a file
-     * that it holds then fails the checkout, and does not stay a pointer. */
-    static const char *const start[] = {"git",
-                                        "-c",
-                                        "core.hooksPath=/dev/null",
-                                        "-c",
-                                        "core.autocrlf=false",
-                                        "-c",
-                                        "filter.lfs.process=git-lfs filter-process",
-                                        "-c",
-                                        "filter.lfs.required=true",
-                                        NULL};
     AUTO_FREE char *folder = format_string("%s/%s", checkout->bundle, checkout->name);
-    AUTO_FREE char *repository = format_string("GIT_DIR=%s/.git", folder);
-    AUTO_FREE char *index = format_string("GIT_INDEX_FILE=%s/.git/index", folder);
-    AUTO_FREE char *tree = format_string("GIT_WORK_TREE=%s", folder);
-    const char *const variables[] = {repository,
-                                     index,
-                                     tree,
-                                     "GIT_TERMINAL_PROMPT=0",
-                                     checkout->may_be_local ? "GIT_ALLOW_PROTOCOL=https:http:ssh:git:file"
-                                                            : "GIT_ALLOW_PROTOCOL=https:http:ssh:git",
-                                     NULL};
-    AUTO_STRINGS struct string_list more = {0};
 
-    for (; *words; words++)
-        string_list_add(&more, *words);
-
-    AUTO_FREE char *output =
-        host_program_run(&(struct host_program){start, &more, folder, variables, .input = input}, err);
-
-    return output ? 0 : -1;
+    return git_run(&(struct git_place){folder, checkout->may_be_local}, words,
+                   &(struct host_program){.input = input}, err);
 }
-
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Leaves `list` empty if a task is the whole repository. */
 static void list_paths(const json_t *paths, struct buffer *list)
@@ -77,14 +47,15 @@ static int clone_paths(const struct checkout *checkout, struct error *err)
     AUTO_BUFFER struct buffer list = {0};
 
     list_paths(checkout->paths, &list);
-    if (make_folders(AT_FDCWD, folder, 0755, err) < 0 || git(checkout, WORDS("init", "-q"), NULL, err) < 0 ||
-        git(checkout, WORDS("remote", "add", "--", "origin", checkout->url), NULL, err) < 0 ||
+    if (make_folders(AT_FDCWD, folder, 0755, err) < 0 ||
+        git(checkout, GIT_WORDS("init", "-q"), NULL, err) < 0 ||
+        git(checkout, GIT_WORDS("remote", "add", "--", "origin", checkout->url), NULL, err) < 0 ||
         git(checkout,
-            WORDS("fetch", "-q", "--depth=1", "--filter=blob:none", "--", "origin", checkout->commit), NULL,
-            err) < 0 ||
-        (list.size > 0 && (git(checkout, WORDS("sparse-checkout", "init", "--cone"), NULL, err) < 0 ||
-                           git(checkout, WORDS("sparse-checkout", "set", "--stdin"), &list, err) < 0)) ||
-        git(checkout, WORDS("checkout", "-q", "FETCH_HEAD"), NULL, err) < 0)
+            GIT_WORDS("fetch", "-q", "--depth=1", "--filter=blob:none", "--", "origin", checkout->commit),
+            NULL, err) < 0 ||
+        (list.size > 0 && (git(checkout, GIT_WORDS("sparse-checkout", "init", "--cone"), NULL, err) < 0 ||
+                           git(checkout, GIT_WORDS("sparse-checkout", "set", "--stdin"), &list, err) < 0)) ||
+        git(checkout, GIT_WORDS("checkout", "-q", "FETCH_HEAD"), NULL, err) < 0)
         return -1;
     return remove_tree(AT_FDCWD, repository, err);
 }
