@@ -7,7 +7,7 @@ WORKDIR /src
 COPY scripts/setup.sh scripts/
 RUN bash -ec 'source scripts/setup.sh; need_packages "${BUILD_PACKAGES[@]}"; need_llhttp'
 COPY . .
-RUN cmake --preset release -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE=-O2 \
+RUN cmake --preset release -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE="-O2 -DNDEBUG" \
     && cmake --build build --target rollcage && strip build/rollcage
 
 FROM $BASE

@@ -1,5 +1,6 @@
 """The engine in a container of a private dockerd, with the manual's flags."""
 
+import itertools
 import json
 import re
 import shlex
@@ -7,9 +8,7 @@ import shutil
 import subprocess
 import sys
 
-import peers
 import pytest
-from measure import CLEAN_ENVIRONMENT
 from support.debian import configured_mirror, fetched, suite
 from support.dockerd import private_dockerd
 from support.docs import fenced
@@ -17,6 +16,9 @@ from support.program import BINARY, IS_ROOT, PROJECT, json_lines
 from support.server import eventually
 from support.sharing import write_bundle
 from support.tasks import write_files
+
+import peers
+from measure import CLEAN_ENVIRONMENT
 
 pytestmark = [pytest.mark.peers, pytest.mark.skipif(not IS_ROOT, reason="needs root")]
 
@@ -92,9 +94,7 @@ def test_the_manuals_flags_are_enough_and_each_is_needed(docker, tmp_path):
     check_server(docker, tmp_path, *lent)
 
     grants = [
-        f"{flag}={value}"
-        for flag, value in zip(RUN, RUN[1:], strict=False)
-        if flag.startswith(("--cap", "--sec"))
+        f"{flag}={value}" for flag, value in itertools.pairwise(RUN) if flag.startswith(("--cap", "--sec"))
     ]
     for withheld, failing in {
         "SETUID": "ids",

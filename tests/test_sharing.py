@@ -104,7 +104,7 @@ def test_every_command_with_targets_takes_a_reference(rollcage, repository):
     write_task(repository / "tasks/hard")
     commit(repository)
     regraded = rollcage("regrade", run, f"file://{repository}#:tasks/hard", "--json").stdout
-    assert json_lines(regraded)[0]["reward"] == 1
+    assert [json_lines(regraded)[0][when]["reward"] for when in ("before", "after")] == [0, 1]
 
 
 def test_ssh_runs_as_the_user_and_git_runs_nothing_of_a_repository(rollcage, repository):
@@ -203,12 +203,13 @@ def test_an_unsafe_layer_leaves_nothing(rollcage, registry, tmp_path):
         assert cause in rollcage("pull", offer(registry, "bad", layer), status=2).stderr, cause
     assert (shelved(rollcage), list(outside.iterdir())) == ([], [])
 
-    loud = entry("run", mode=0o6777, uid=1234)
+    odd = [entry("run", mode=0o6777, uid=1234), entry("./.git/config", b"[core]")]
     folder = Path(
-        pull(rollcage, offer(registry, "good", tar_bytes(*TASK, loud, symlink("a/b", "../run"))))["folder"]
+        pull(rollcage, offer(registry, "good", tar_bytes(*TASK, *odd, symlink("a/b", "../run"))))["folder"]
     )
     status = (folder / "a/b").stat()
     assert (status.st_mode & 0o7777, status.st_uid) == (0o755, os.getuid())
+    assert not (folder / ".git").exists()
 
 
 def test_what_a_registry_sends_is_checked(rollcage, registry):
@@ -300,6 +301,7 @@ def test_a_bundle_that_would_not_work_elsewhere_is_not_pushed(rollcage):
         'version = "one two"': "cannot be a tag",
         'licence = "MIT"': "bundle.toml:1",
         'exclude = ["instruction.md"]': "does not load by itself",
+        "[[baseline]]\nagent = 'nop'\nreward = nan": "bundle.toml:3",
         "[[baseline]]\nagent = 'nop'": "needs an agent and a reward",
     }.items():
         assert cause in complaint(write_files(bundle, {"bundle.toml": card}))

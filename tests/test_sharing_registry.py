@@ -44,7 +44,7 @@ def files_of(folder):
     }
 
 
-def test_the_manuals_example(rollcage, host, colleague):
+def test_the_manuals_example(rollcage, host, colleague, tmp_path):
     bundle = write_bundle(rollcage.folder / "my-tasks", 'license = "MIT"\ndescription = "Two shell tasks"')
     write_files(bundle, {"data/größe.bin": os.urandom(3 * 2**20), os.fsdecode(b"data/\xff" + b"x" * 200): ""})
     (bundle / "empty").mkdir()
@@ -59,6 +59,9 @@ def test_the_manuals_example(rollcage, host, colleague):
     assert scores == [("oracle", 0.5, 2, "measured"), ("nop", 0, 2, "measured")]
     assert rewards(colleague.run(f"{host}/lab/my-tasks:1.0")) == {"easy": 1, "hard": 0}
     assert json_lines(colleague("runs", "--json").stdout)[0]["targets"] == [card["reference"]]
+    [layer] = (path for path in tmp_path.glob("registry/**/blobs/**/data") if path.stat().st_size > 2**20)
+    unpacked = subprocess.run(["tar", "-xmf", layer], cwd=colleague.folder, capture_output=True, text=True)
+    assert (unpacked.stderr, files_of(colleague.folder / "data")) == ("", files_of(bundle / "data"))
     [pulled] = cards(colleague, "my-tasks")
     assert (pulled["version"], pulled["baselines"][2]) == ("1.0", card["baselines"][0] | {"source": "local"})
 

@@ -50,7 +50,7 @@ class AsyncClient:
         await self._api.call(Request("DELETE", f"/v1/checkpoints/{segment(checkpoint_name(checkpoint))}"))
 
     async def upload_bundle(self, folder: StrPath) -> str:
-        """Sends a task or a folder of tasks to a server that cannot see it, and returns a target for a run."""
+        """Sends a task or a folder of tasks to a server that cannot see it. Returns a run's target."""
         from . import _packing
 
         name = os.path.basename(os.path.abspath(folder))

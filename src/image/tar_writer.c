@@ -36,14 +36,24 @@ static int fail(struct tar_writer *writer, struct error *err)
     return -1;
 }
 
-static int choose_style(struct archive *archive, enum tar_style style)
+static int choose_pax_style(struct archive *archive, enum tar_style style)
 {
-    if (style != TAR_EXACT)
+    if (style == TAR_FOR_IMAGES)
         return archive_write_set_format_pax_restricted(archive);
     if (archive_write_set_format_pax(archive) != ARCHIVE_OK ||
         archive_write_add_filter_zstd(archive) != ARCHIVE_OK)
         return ARCHIVE_FATAL;
     return archive_write_set_options(archive, "zstd:compression-level=1");
+}
+
+static int choose_style(struct archive *archive, enum tar_style style)
+{
+    if (style == TAR_REPEATABLE)
+        return archive_write_set_format_gnutar(archive);
+    if (choose_pax_style(archive, style) != ARCHIVE_OK)
+        return ARCHIVE_FATAL;
+    /* Names are bytes, and attributes are spelled as Docker reads them. */
+    return archive_write_set_options(archive, "hdrcharset=BINARY,xattrheader=SCHILY");
 }
 
 struct tar_writer *tar_writer_open(enum tar_style style, struct byte_sink sink, struct error *err)
@@ -56,9 +66,7 @@ struct tar_writer *tar_writer_open(enum tar_style style, struct byte_sink sink, 
     writer->block = reallocate(NULL, BLOCK_SIZE, 1);
     archive_write_set_bytes_per_block(writer->archive, BLOCK_SIZE);
     archive_write_set_bytes_in_last_block(writer->archive, 1);
-    /* Names are bytes, and attributes are spelled as Docker reads them. */
     if (choose_style(writer->archive, style) != ARCHIVE_OK ||
-        archive_write_set_options(writer->archive, "hdrcharset=BINARY,xattrheader=SCHILY") != ARCHIVE_OK ||
         archive_write_open(writer->archive, writer, NULL, write_to_sink, NULL) != ARCHIVE_OK) {
         fail(writer, err);
         return NULL;

@@ -8,7 +8,7 @@
 enum tar_style {
     TAR_FOR_IMAGES, /* Plain, with times in whole seconds. */
     TAR_EXACT,      /* Compressed with zstd, with times in nanoseconds. */
-    TAR_REPEATABLE, /* As the first, but without holes, which depend on the file system. */
+    TAR_REPEATABLE, /* Plain, in GNU's format, and without holes, which depend on the file system. */
 };
 
 struct tar_writer;

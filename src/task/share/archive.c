@@ -252,6 +252,9 @@ static int unpack_entry(struct tally *tally, struct tar_stream *stream, struct a
         return error_set(err, ERROR_INPUT, "a bundle holds only files, folders and symbolic links");
     if (names.count == 0)
         return type == AE_IFDIR ? 0 : error_set(err, ERROR_INPUT, "a file needs a name");
+    /* Its settings could name programs, which a shell's prompt would run on entering the folder. */
+    if (strcasecmp(names.items[0], ".git") == 0)
+        return 0;
 
     const char *name = names.items[names.count - 1];
     AUTO_FD int dir = descend(tally, root, &names, names.count - 1, err);

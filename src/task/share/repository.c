@@ -132,7 +132,10 @@ static int unpack_output(void *argument, int input, struct error *err)
 
 static int unpack_commit(struct git_job *job, const char *part, struct error *err)
 {
-    const struct host_program extras = {.feed = unpack_output, .feed_context = job, .output = &job->pipe[1]};
+    const struct host_program extras = {.feed = unpack_output,
+                                        .feed_context = job,
+                                        .output = &job->pipe[1],
+                                        .largest_file = job->parcel->settings->bundle_size};
     int lock = job->parcel->lock;
 
     if (make_folders(lock, ".git/info", 0700, err) < 0 ||
