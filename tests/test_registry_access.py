@@ -144,6 +144,38 @@ def test_a_public_image_needs_no_working_helper(rollcage, registry, other, scrip
     assert "hunter2" not in message
 
 
+def test_a_login_that_runs_out_during_a_pull_is_asked_for_again(rollcage, registry):
+    def check(request):
+        password = "1" if request.kind == "manifests" else "2"
+        is_right = (
+            request.headers["Authorization"]
+            == f"Basic {base64.b64encode(f'AWS:{password}'.encode()).decode()}"
+        )
+        return not is_right and request.reply(401, WWW_Authenticate='Basic realm="ecr"')
+
+    registry.hook = check
+    install_helper(rollcage, 'echo >> asked; printf \'{"Username":"AWS","Secret":"%d"}\' $(wc -l < asked)')
+    log_in(rollcage, credHelpers={registry.address: "test"})
+    rollcage("image", "pull", registry.add_layers("app", LAYER))
+    assert (rollcage.folder / "asked").read_text() == "\n\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [(None, "it is not on the PATH"), ("echo the cloud is down; exit 1", "the cloud is down")],
+)
+def test_a_helper_that_is_missing_or_fails_is_named_and_is_no_fault_of_the_task(
+    rollcage, registry, task, script, cause
+):
+    require(registry, BASIC)
+    if script:
+        install_helper(rollcage, script)
+    log_in(rollcage, credHelpers={registry.address: "test"})
+    outcome = rollcage.run_one(task(image=registry.add("app")), status=1)
+    assert (outcome["reward"], outcome["fault"]) == (None, "infra")
+    assert "docker-credential-test gave no login" in outcome["error"] and cause in outcome["error"]
+
+
 @pytest.mark.parametrize("asks", [False, True])
 def test_no_login_follows_a_redirect_to_another_host(rollcage, registry, other, asks):
     log_in(rollcage, auths={registry.address: {"auth": AUTH}, other.address: {"auth": AUTH}})

@@ -6,6 +6,7 @@
 #include "agent/skills.h"
 #include "agent/task_servers.h"
 #include "base/fiber.h"
+#include "base/redaction.h"
 
 /* About 8,000 tokens. */
 #define SHOWN_OUTPUT_LIMIT (32 * KIB)
@@ -261,6 +262,7 @@ struct toolbox toolbox_new(const struct assignment *assignment, const struct set
 
 static void end_call(struct toolbox *toolbox, struct observation *observation)
 {
+    redact_buffer(&observation->text);
     if (clock_now() >= toolbox->deadline)
         toolbox->assignment->episode->outcome.stop = STOP_TIMEOUT;
     observe_exhaustion(observation, toolbox->assignment);

@@ -5,6 +5,7 @@
 #include "api/route.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "store/secrets.h"
 
 #define SECRET_SIZE 20
 /* Older E2B clients take a key only if it is this and hex digits. */
@@ -47,10 +48,12 @@ static int read_token(const char *path, struct buffer *text, struct error *err)
 
 char *token_load(const char *home, bool may_create, struct error *err)
 {
-    const char *given = getenv("ROLLCAGE_TOKEN");
+    const char *given = NULL;
     AUTO_FREE char *path = format_string("%s/" TOKEN_FILE, home);
     AUTO_BUFFER struct buffer text = {0};
 
+    if (secret_or_variable("ROLLCAGE_TOKEN", &given, err) < 0)
+        return NULL;
     if (given && *given)
         buffer_append_string(&text, given);
     else if ((may_create && access(path, F_OK) < 0 && create_token(path, err) < 0) ||

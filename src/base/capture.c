@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/redaction.h"
+
 static size_t tail_limit(const struct capture *capture)
 {
     return capture->limit - capture->limit / 2;
@@ -27,15 +29,20 @@ bool capture_truncated(const struct capture *capture)
 
 void capture_render(const struct capture *capture, struct buffer *output)
 {
-    size_t kept = capture->tail.size;
+    const char *end = buffer_string(&capture->tail) + capture->tail.size;
+    size_t first = capture->head.size;
+    size_t last = capture->tail.size;
 
-    buffer_append(output, capture->head.data, capture->head.size);
+    /* Part of a secret would not be known for one. */
     if (capture_truncated(capture)) {
-        kept = tail_limit(capture);
-        buffer_printf(output, "\n[truncated: %" PRIu64 " of %" PRIu64 " bytes omitted]\n",
-                      capture->total - capture->limit, capture->total);
+        first -= redaction_before_cut(buffer_string(&capture->head), first);
+        last = tail_limit(capture) - redaction_after_cut(end - tail_limit(capture), tail_limit(capture));
     }
-    buffer_append(output, buffer_string(&capture->tail) + capture->tail.size - kept, kept);
+    buffer_append(output, capture->head.data, first);
+    if (capture_truncated(capture))
+        buffer_printf(output, "\n[truncated: %" PRIu64 " of %" PRIu64 " bytes omitted]\n",
+                      capture->total - first - last, capture->total);
+    buffer_append(output, end - last, last);
 }
 
 void capture_free(struct capture *capture)

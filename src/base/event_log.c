@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/redaction.h"
 
 #define MOST_PENDING (4 * MIB)
 #define GATHERING_MICROSECONDS 10000
@@ -28,6 +29,7 @@ static void format_event(struct buffer *text, const char *event, json_t *details
     AUTO_JSON json_t *line = json_pack("{s:s,s:s}", "time", time, "event", event);
 
     json_object_update_new(line, details);
+    redact_json(&line);
     json_write(text, line);
     buffer_append_string(text, "\n");
 }

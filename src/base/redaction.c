@@ -116,11 +116,6 @@ void redaction_add(const char *name, const char *value)
     }
 }
 
-bool redaction_is_active(void)
-{
-    return forms != NULL;
-}
-
 struct sighting {
     size_t start;
     const struct form *form;
@@ -254,7 +249,40 @@ bool redact_json(json_t **value)
     return true;
 }
 
-size_t redaction_pending(const char *bytes, size_t size)
+bool redact_json_text(struct buffer *text)
+{
+    AUTO_BUFFER struct buffer hidden = {0};
+
+    if (!forms || !hide(buffer_string(text), text->size, &hidden))
+        return false;
+
+    /* In the text itself a match may begin inside an escape, and a mark there would break the document. */
+    AUTO_JSON json_t *value = json_loadb(text->data, text->size, JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL);
+
+    if (!value)
+        return redact_buffer(text);
+    if (!redact_json(&value))
+        return false;
+    buffer_resize(text, 0);
+    json_write(text, value);
+    return true;
+}
+
+size_t redaction_after_cut(const char *bytes, size_t size)
+{
+    size_t longest = 0;
+
+    for (const struct form *form = forms; form; form = form->next) {
+        size_t length = size < form->size ? size : form->size - 1;
+
+        while (length > longest && memcmp(bytes, form->bytes + form->size - length, length) != 0)
+            length--;
+        longest = length > longest ? length : longest;
+    }
+    return longest;
+}
+
+size_t redaction_before_cut(const char *bytes, size_t size)
 {
     size_t longest = 0;
 

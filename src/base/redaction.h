@@ -11,8 +11,6 @@
 
 /* Hides the value from now on, for the life of the process. */
 void redaction_add(const char *name, const char *value);
-/* Whether there is anything to hide. */
-bool redaction_is_active(void);
 
 /* These return whether they changed anything. */
 bool redact_buffer(struct buffer *text);
@@ -21,5 +19,10 @@ bool redact_string(char **text);
 /* Strings and keys, at any depth. Others may share the value, so `*value` is replaced by a changed copy. */
 bool redact_json(json_t **value);
 
-/* How many of the last bytes could be the start of a secret. A stream holds those back until more come. */
-size_t redaction_pending(const char *bytes, size_t size);
+/* For a JSON document, which stays one. */
+bool redact_json_text(struct buffer *text);
+
+/* At a cut in a text: how many of the last bytes could start a secret, and how many of the first could end
+ * one. */
+size_t redaction_before_cut(const char *bytes, size_t size);
+size_t redaction_after_cut(const char *bytes, size_t size);

@@ -28,7 +28,7 @@ static const struct settings defaults = {
     .parallel_fetches = 4,
     .largest_version = 1 * GIB,
     .version_days = 30,
-    .store = {.part_size = 16 * MIB, .retry_seconds = 60},
+    .store = {.part_size = 16 * MIB, .metadata = true, .retry_seconds = 60},
     .judge.record_size = 256 * KIB,
     .serve = {.worlds = 16384,
               .queue_length = 1024,

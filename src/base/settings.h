@@ -67,6 +67,7 @@ struct store_settings {
     char *profile;
     char *addressing;     /* "path" or "virtual". */
     uint64_t part_size;   /* A larger object is sent in parts of this size. 16 MiB. */
+    bool metadata;        /* The clouds' metadata servers may be asked for credentials. True. */
     double retry_seconds; /* For which a failing request is tried again. 60. */
 };
 

@@ -242,6 +242,7 @@ static const struct toml_key store_keys[] = {
     {"profile", settings_read_text, FIELD(store.profile), NULL},
     {"addressing", read_addressing, FIELD(store.addressing), NULL},
     {"part_size", read_part_size, FIELD(store.part_size), NULL},
+    {"metadata", toml_read_boolean, FIELD(store.metadata), NULL},
     {"retry_seconds", toml_read_amount, FIELD(store.retry_seconds), NULL},
     {0},
 };

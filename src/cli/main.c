@@ -9,6 +9,7 @@
 #include "cli/fetching.h"
 #include "cli/help.h"
 #include "cli/store.h"
+#include "net/http_blocking.h"
 #include "store/bucket/unsent.h"
 #include "store/secrets.h"
 
@@ -104,6 +105,7 @@ int main(int argc, char **argv)
     bucket_work_close();
     bucket_close();
     secrets_close();
+    http_blocking_close();
     settings_free(&call.settings);
     string_list_free(&call.arguments);
     if (call.command && call.command->flags)

@@ -3,6 +3,7 @@
 
 #include "base/fiber.h"
 #include "base/file.h"
+#include "base/redaction.h"
 #include "base/text.h"
 #include "dockerfile/mounts.h"
 #include "sandbox/files.h"
@@ -28,6 +29,7 @@ static void show_line(struct running *running)
 {
     AUTO_BUFFER struct buffer text = {0};
 
+    redact_buffer(&running->line);
     text_append_printable(&text, running->line.data, running->line.size);
     buffer_append_string(&text, "\n");
     write_all(STDERR_FILENO, text.data, text.size);

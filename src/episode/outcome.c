@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/redaction.h"
 
 static const char *const status_names[STATUS_COUNT] = {
     [STATUS_UNSCORED] = "unscored",
@@ -152,6 +153,7 @@ json_t *outcome_to_json(const struct outcome *outcome)
     }
     put(object, "started", json_from_text(started));
     put(object, "seconds", json_real(round(outcome->seconds * 1e6) / 1e6));
+    redact_json(&object);
     return object;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/redaction.h"
 
 #define FORMAT_LINE "{\"format\":\"rollcage-trajectory\",\"version\":1}\n"
 
@@ -27,13 +28,15 @@ json_t *event_to_json(const struct trajectory *trajectory, size_t id)
 {
     const struct event *event = &trajectory->events[id];
     json_t *parent = event->parent < 0 ? json_null() : json_integer(event->parent);
+    json_t *data = json_incref(event->data);
     char time[TIMESTAMP_SIZE];
 
+    redact_json(&data);
     clock_format(event->time, time);
-    return json_pack("{s:I, s:o, s:s, s:s, s:O*, s:o*, s:I, s:s, s:O?}", "id", (json_int_t)id, "parent",
+    return json_pack("{s:I, s:o, s:s, s:s, s:O*, s:o*, s:I, s:s, s:o?}", "id", (json_int_t)id, "parent",
                      parent, "kind", kind_names[event->kind], "role", role_names[event->role], "agent",
                      event->agent, "supporting", event->is_supporting ? json_true() : NULL, "segment",
-                     (json_int_t)event->segment, "time", time, "data", event->data);
+                     (json_int_t)event->segment, "time", time, "data", data);
 }
 
 void trajectory_write(const struct trajectory *trajectory, struct buffer *text)

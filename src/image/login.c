@@ -1,5 +1,6 @@
 #include "image/login.h"
 
+#include <fnmatch.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -83,6 +84,8 @@ static pid_t start_helper(const char *program, const char *server, int output, s
 
     posix_spawn_file_actions_destroy(&actions);
     errno = problem;
+    if (problem == ENOENT)
+        return error_errno(err, "cannot run it, as it is not on the PATH");
     return problem ? error_errno(err, "cannot run it") : pid;
 }
 
@@ -200,6 +203,57 @@ static json_t *read_config(struct error *err)
     return config;
 }
 
+/* Those that a cloud's registry is known to have, best first and ending with NULL. Others give NULL. */
+static const char *const *cloud_helpers(const char *registry)
+{
+    static const char *const amazon[] = {"ecr-login", NULL};
+    static const char *const google[] = {"gcr", "gcloud", NULL};
+    static const struct {
+        const char *pattern;
+        const char *const *helpers;
+    } clouds[] = {
+        {"*.dkr.ecr.*.amazonaws.com", amazon},
+        {"*.dkr.ecr.*.amazonaws.com.cn", amazon},
+        {"*.dkr.ecr-fips.*.amazonaws.com", amazon},
+        {"*.dkr-ecr.*.on.aws", amazon},
+        {"*-docker.pkg.dev", google},
+        {"gcr.io", google},
+        {"*.gcr.io", google},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(clouds); i++) {
+        if (fnmatch(clouds[i].pattern, registry, FNM_CASEFOLD) == 0)
+            return clouds[i].helpers;
+    }
+    return NULL;
+}
+
+/* Asks the first that is installed. What goes wrong matters only if the registry then wants a login. */
+static int ask_helpers(const char *const *helpers, const char *registry, struct registry_login *login,
+                       struct error *err)
+{
+    AUTO_BUFFER struct buffer programs = {0};
+    int result = -1;
+
+    for (const char *const *helper = helpers; *helper && (helper == helpers || err->code == ENOENT);
+         helper++) {
+        AUTO_FREE char *program = format_string("docker-credential-%s", *helper);
+
+        result = ask_helper(program, registry, login, err);
+        if (result == 0 || err->code != ENOENT)
+            buffer_resize(&programs, 0);
+        buffer_printf(&programs, "%s%s", programs.size > 0 ? " or " : "", program);
+        if (result == 0)
+            break;
+    }
+    if (result < 0 && err->kind == ERROR_CANCELLED)
+        return -1;
+    login->has_helper_failed = result < 0;
+    login->problem = format_string("%s gave no login for %s%s%s", buffer_string(&programs), registry,
+                                   result < 0 ? ": " : "", result < 0 ? err->message : "");
+    return 0;
+}
+
 int registry_login_find(const char *registry, struct registry_login *login, struct error *err)
 {
     AUTO_JSON json_t *config = read_config(err);
@@ -207,22 +261,19 @@ int registry_login_find(const char *registry, struct registry_login *login, stru
     if (!config)
         return -1;
 
-    const char *helper = json_string_value(entry_for(json_object_get(config, "credHelpers"), registry));
+    const char *own = json_string_value(entry_for(json_object_get(config, "credHelpers"), registry));
+    const char *helper = own ? own : json_member_string(config, "credsStore");
 
-    if (!helper)
-        helper = json_member_string(config, "credsStore");
-    if (helper && *helper) {
-        AUTO_FREE char *program = format_string("docker-credential-%s", helper);
-
-        if (ask_helper(program, registry, login, err) < 0) {
-            if (err->kind == ERROR_CANCELLED)
-                return -1;
-            log_warning("%s gave no login for %s: %s", program, registry, err->message);
-        }
-    }
+    if (helper && *helper && ask_helpers((const char *[]){helper, NULL}, registry, login, err) < 0)
+        return -1;
+    if (login->has_helper_failed)
+        log_warning("%s", login->problem);
     if (!login->basic && !login->identity_token)
         read_entry(entry_for(json_object_get(config, "auths"), registry), login);
-    return 0;
+    if (own || login->basic || login->identity_token || login->bearer_token || !cloud_helpers(registry))
+        return 0;
+    registry_login_free(login);
+    return ask_helpers(cloud_helpers(registry), registry, login, err);
 }
 
 void registry_login_free(struct registry_login *login)
@@ -230,5 +281,6 @@ void registry_login_free(struct registry_login *login)
     free(login->basic);
     free(login->identity_token);
     free(login->bearer_token);
+    free(login->problem);
     *login = (struct registry_login){0};
 }

@@ -1,6 +1,8 @@
 /* Logins for registries, from Docker's config.json and its credential helpers. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
 /* A zeroed struct is no login. It owns its members, any of which may be NULL. */
@@ -8,6 +10,9 @@ struct registry_login {
     char *basic;          /* USER:PASSWORD in base 64. */
     char *identity_token; /* To be traded for a bearer token. */
     char *bearer_token;
+
+    char *problem;          /* Why a helper gave none. */
+    bool has_helper_failed; /* And it did not just lack one. */
 };
 
 /*

@@ -102,6 +102,8 @@ static char *login_advice(const struct registry *registry)
                              route->login_name);
     if (has_login(registry))
         return format_string("your login for %s was used", route->login_name);
+    if (registry->login.problem)
+        return copy_string(registry->login.problem);
     return format_string("Docker's config.json has no login for %s", route->login_name);
 }
 
@@ -123,6 +125,9 @@ static int refuse_status(const struct registry *registry, const char *who,
         buffer_printf(&text, ": too many requests; %s", advice);
     error_fill(err, ERROR_INPUT, "%s", text.data);
     err->code = status == 404 ? ENOENT : 0;
+    /* No task is to blame for that. */
+    if ((status == 401 || status == 403) && registry->login.has_helper_failed && !has_login(registry))
+        return error_blame(err, ERROR_SYSTEM);
     return status == 408 || status == 429 || status >= 500 ? may_pass(err) : -1;
 }
 
@@ -193,7 +198,10 @@ static int find_login(struct registry *registry, struct error *err)
 {
     struct login_search search = {.name = registry->route.login_name};
 
-    if (registry->looked_for_login || !registry->route.trusted)
+    /* A cloud's login may run out during a pull, and its helper then has a new one. */
+    bool may_be_stale = registry->authorization && has_login(registry);
+
+    if ((registry->looked_for_login && !may_be_stale) || !registry->route.trusted)
         return 0;
     if (fiber_offload_long(search_login, &search, err) < 0)
         return -1;

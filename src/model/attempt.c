@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/redaction.h"
 #include "base/text.h"
 #include "model/wire.h"
 #include "net/url.h"
@@ -29,6 +30,8 @@ static int write_request(void *argument, struct error *err)
 
     (void)err;
     request_write(&attempt->model->form, attempt->conversation, attempt->limit, &attempt->request);
+    /* What a model never sees is not in its tokens either. */
+    redact_json_text(&attempt->request);
     return 0;
 }
 

@@ -5,24 +5,31 @@
 
 #include "base/text.h"
 #include "net/url.h"
+#include "store/secrets.h"
 
 static const struct model_api *const apis[] = {&openai_api, &anthropic_api, &responses_api};
 
 /* A variable without the space around it, such as a file's CR. The caller frees it. A blank one gives NULL.
  */
-static char *read_variable(const char *name)
+static int read_variable(const char *name, char **trimmed, struct error *err)
 {
-    const char *value = getenv(name);
-    AUTO_FREE char *trimmed = copy_trimmed(value ? value : "");
+    const char *value;
 
-    return *trimmed ? take_pointer(&trimmed) : NULL;
+    if (secret_or_variable(name, &value, err) < 0)
+        return -1;
+    *trimmed = copy_trimmed(value ? value : "");
+    if (!**trimmed)
+        free(take_pointer(trimmed));
+    return 0;
 }
 
+/* It asks no cloud for a secret that may not be needed. */
 static bool is_set(const char *variable)
 {
-    AUTO_FREE char *value = read_variable(variable);
+    AUTO_FREE char *value = NULL;
+    struct error unused;
 
-    return value != NULL;
+    return secret_is_named(variable) || (read_variable(variable, &value, &unused) == 0 && value);
 }
 
 static const struct key_source *find_key(const struct model_api *api)
@@ -75,7 +82,11 @@ static const struct model_api *find_api(const char *name, struct error *err)
 static int set_url(struct endpoint *endpoint, const struct model_options *options, struct error *err)
 {
     const struct model_api *api = endpoint->api;
-    AUTO_FREE char *variable = read_variable(api->url_variable);
+    AUTO_FREE char *variable = NULL;
+
+    if (!options->base_url && read_variable(api->url_variable, &variable, err) < 0)
+        return -1;
+
     const char *base = options->base_url ? options->base_url : variable;
 
     if (!base && !find_key(api) && !has_own_key(options))
@@ -104,7 +115,8 @@ static int set_headers(struct endpoint *endpoint, const struct model_options *op
     if (!source)
         return 0;
 
-    endpoint->key = read_variable(source->variable);
+    if (read_variable(source->variable, &endpoint->key, err) < 0)
+        return -1;
     for (const char *letter = endpoint->key; letter && *letter; letter++) {
         if (!isprint((unsigned char)*letter))
             return error_set(err, ERROR_INPUT, "%s holds a line break or another character that no key has",

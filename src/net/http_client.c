@@ -6,38 +6,14 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "net/http_client_state.h"
 #include "net/reach.h"
-#include "net/transfer_pool.h"
 #include "net/url.h"
 
 #define CONNECT_SECONDS 10L
 #define STALL_BYTES_A_SECOND 100L
 /* How far a sender may run ahead of a sink. */
 #define BACKLOG_LIMIT MIB
-
-struct http_client {
-    const struct settings *settings;
-    struct transfer_pool *pool;
-    char *ca_file; /* Or NULL. */
-    const char *ca_folder;
-};
-
-/* One request and its response. */
-struct exchange {
-    struct transfer transfer;
-    const struct settings *settings;
-    const struct http_request *request;
-    struct http_response *response;
-    struct curl_slist *header_lines;
-    struct curl_slist *connect_to;
-
-    size_t header_bytes;
-    const char *passed_limit; /* The name of the setting, if the response was too large. */
-    struct buffer backlog;    /* What the sink has yet to take. */
-    bool paused;
-    bool kept_out; /* Of an address that is not public. */
-    char problem[CURL_ERROR_SIZE];
-};
 
 static const char *filled_variable(const char *name)
 {
@@ -70,6 +46,13 @@ static char *find_ca_file(void)
     return NULL;
 }
 
+void http_client_prepare(struct http_client *client, const struct settings *settings)
+{
+    client->settings = settings;
+    client->ca_file = find_ca_file();
+    client->ca_folder = filled_variable("SSL_CERT_DIR");
+}
+
 struct http_client *http_client_open(const struct settings *settings, struct error *err)
 {
     struct transfer_pool *pool = transfer_pool_open(err);
@@ -79,10 +62,8 @@ struct http_client *http_client_open(const struct settings *settings, struct err
 
     struct http_client *client = allocate(sizeof *client);
 
-    client->settings = settings;
     client->pool = pool;
-    client->ca_file = find_ca_file();
-    client->ca_folder = filled_variable("SSL_CERT_DIR");
+    http_client_prepare(client, settings);
     return client;
 }
 
@@ -137,6 +118,11 @@ static size_t on_body(char *bytes, size_t unit, size_t count, void *context)
     struct http_response *response = exchange->response;
     size_t size = unit * count;
 
+    if (exchange->request->sink && response->status / 100 == 2 && exchange->sink_error) {
+        exchange->has_sink_failed =
+            exchange->request->sink(exchange->request->context, bytes, size, exchange->sink_error) < 0;
+        return exchange->has_sink_failed ? 0 : size;
+    }
     if (exchange->request->sink && response->status / 100 == 2) {
         exchange->paused = exchange->backlog.size >= BACKLOG_LIMIT;
         if (exchange->paused)
@@ -290,6 +276,14 @@ static int set_request(struct exchange *exchange, struct error *err)
     return 0;
 }
 
+int exchange_prepare(const struct http_client *client, struct exchange *exchange, struct error *err)
+{
+    if (!exchange->transfer.handle)
+        return error_set(err, ERROR_SYSTEM, "libcurl cannot make a request");
+    set_connection_options(client, exchange->transfer.handle);
+    return set_request(exchange, err);
+}
+
 static int feed_sink(struct exchange *exchange, struct error *err)
 {
     /* More can arrive while the sink waits, so it gets a buffer of its own. */
@@ -319,7 +313,7 @@ static int await_response(struct exchange *exchange, struct error *err)
     return 0;
 }
 
-static int check_result(const struct exchange *exchange, struct error *err)
+int exchange_check(const struct exchange *exchange, struct error *err)
 {
     CURLcode result = exchange->transfer.result;
     bool bad_request = result == CURLE_URL_MALFORMAT || result == CURLE_UNSUPPORTED_PROTOCOL;
@@ -337,7 +331,7 @@ static int check_result(const struct exchange *exchange, struct error *err)
                      exchange->problem[0] ? exchange->problem : curl_easy_strerror(result));
 }
 
-static void exchange_free(struct exchange *exchange)
+void exchange_free(struct exchange *exchange)
 {
     curl_easy_cleanup(exchange->transfer.handle);
     curl_slist_free_all(exchange->header_lines);
@@ -357,16 +351,14 @@ int http_send(struct http_client *client, const struct http_request *request, st
         .response = response,
     };
 
-    if (!exchange.transfer.handle)
-        return error_set(err, ERROR_SYSTEM, "libcurl cannot make a request");
-    set_connection_options(client, exchange.transfer.handle);
-    if (set_request(&exchange, err) < 0 || transfer_start(client->pool, &exchange.transfer, err) < 0)
+    if (exchange_prepare(client, &exchange, err) < 0 ||
+        transfer_start(client->pool, &exchange.transfer, err) < 0)
         return -1;
 
     int status = await_response(&exchange, err);
 
     transfer_end(client->pool, &exchange.transfer);
-    return status < 0 ? -1 : check_result(&exchange, err);
+    return status < 0 ? -1 : exchange_check(&exchange, err);
 }
 
 const char *http_response_header(const struct http_response *response, const char *name)

@@ -127,11 +127,17 @@ char *url_resolve(const char *base, const char *reference)
     return get_part(url, CURLUPART_URL);
 }
 
+void url_append_escaped(struct buffer *url, const char *text, const char *spared)
+{
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++)
+        buffer_printf(url, isalnum(*byte) || strchr("-._~", *byte) || strchr(spared, *byte) ? "%c" : "%%%02X",
+                      *byte);
+}
+
 void url_add_parameter(struct buffer *query, const char *name, const char *value)
 {
     buffer_printf(query, "%s%s=", query->size ? "&" : "", name);
-    for (const unsigned char *byte = (const unsigned char *)value; *byte; byte++)
-        buffer_printf(query, isalnum(*byte) || strchr("-._~", *byte) ? "%c" : "%%%02X", *byte);
+    url_append_escaped(query, value, "");
 }
 
 bool url_decode_parameter(char *text)

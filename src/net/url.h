@@ -35,5 +35,7 @@ bool url_decode_parameter(char *text);
 /* A copy of `size` bytes of a path with its escapes undone, which the caller frees. NULL if there was a NUL.
  */
 char *url_decode_path(const char *path, size_t size);
+/* Appends the text with all escaped but letters, digits, "-._~" and what `spared` has. */
+void url_append_escaped(struct buffer *url, const char *text, const char *spared);
 /* Appends NAME=VALUE, escaped, to a query or a form, after an "&" unless it is the first. */
 void url_add_parameter(struct buffer *query, const char *name, const char *value);

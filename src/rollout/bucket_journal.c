@@ -130,7 +130,7 @@ static int send_episode(void *argument, size_t index, struct error *err)
 
     if (bucket_record_put(key, &record, err) < 0)
         return -1;
-    return bucket_put(place, &(struct bucket_body){.bytes = ""}, err);
+    return bucket_put(place, &(struct bucket_body){"\n", .size = 1}, err);
 }
 
 static int send_episodes(struct catalog *catalog, const struct string_list *ids, struct error *err)

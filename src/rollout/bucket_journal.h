@@ -1,6 +1,6 @@
 /*
  * The journal in the bucket. runs/RUN has a run's options, episodes/AB/EPISODE an outcome and its trajectory,
- * and an empty outcomes/RUN/POSITION-EPISODE, which is written last, puts an episode in its run.
+ * and outcomes/RUN/POSITION-EPISODE, which is written last, puts an episode in its run.
  */
 #pragma once
 

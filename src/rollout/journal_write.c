@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/redaction.h"
 #include "episode/trajectory_json.h"
 #include "rollout/bucket_journal.h"
 
@@ -132,7 +133,9 @@ static int insert_outcome(const struct append *append, const struct journal_entr
     const struct usage *usage = &outcome->usage;
     /* SQLite stores NAN as NULL. */
     double reward = outcome->status == STATUS_SCORED ? outcome->reward : NAN;
+    AUTO_FREE char *error = copy_string(outcome->error);
 
+    redact_string(&error);
     return catalog_change(
         append->catalog, err,
         "INSERT INTO episodes (id, run, position, task, task_version, repeat, attempt, manifest, row_hash,"
@@ -141,8 +144,8 @@ static int insert_outcome(const struct append *append, const struct journal_entr
         "siissiiisssdsssiiiidsi", outcome->episode, append->run->number, (int64_t)line->position,
         outcome->task, outcome->task_version, (int64_t)outcome->repeat, (int64_t)outcome->attempt,
         append->manifest, json_member_string(entry->manifest, MANIFEST_ROW), entry->script_hash,
-        status_name(outcome->status), reward, stop_name(outcome->stop), fault_name(outcome->fault),
-        outcome->error, (int64_t)usage->turns, (int64_t)usage->input_tokens, (int64_t)usage->cached_tokens,
+        status_name(outcome->status), reward, stop_name(outcome->stop), fault_name(outcome->fault), error,
+        (int64_t)usage->turns, (int64_t)usage->input_tokens, (int64_t)usage->cached_tokens,
         (int64_t)usage->output_tokens, isfinite(usage->cost) ? usage->cost : 0.0, line->json,
         (int64_t)entry->agent);
 }

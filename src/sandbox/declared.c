@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/toml_keys.h"
+#include "store/secrets.h"
 
 char *declared_value(const struct toml_value *place, const char *text, const struct settings *settings,
                      struct error *err)
@@ -17,8 +18,10 @@ char *declared_value(const struct toml_value *place, const char *text, const str
     AUTO_FREE char *name = copy_bytes(text + 2, length);
     AUTO_FREE char *fallback = rest[0] == ':' ? copy_bytes(rest + 2, strlen(rest) - 3) : NULL;
     bool allowed = string_list_has(&settings->allow_env, name);
-    const char *value = allowed ? getenv(name) : NULL;
+    const char *value = NULL;
 
+    if (allowed && secret_or_variable(name, &value, err) < 0)
+        return NULL;
     if (value || fallback)
         return copy_string(value ? value : fallback);
     if (allowed)

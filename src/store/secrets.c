@@ -9,6 +9,7 @@
 #include "base/redaction.h"
 #include "base/settings_keys.h"
 #include "base/text.h"
+#include "store/cloud/secret_managers.h"
 
 #define LARGEST_SECRET (64 * KIB)
 
@@ -60,6 +61,8 @@ static char *read_from_file(const struct settings *settings, const char *place, 
 static const struct source sources[] = {
     {"env:", false, read_from_environment},
     {"file:", false, read_from_file},
+    {"aws:", true, aws_secret_read},
+    {"gcp:", true, google_secret_read},
 };
 
 static int read_secret(struct named_secret *secret, struct error *err)
@@ -123,12 +126,31 @@ void secrets_close(void)
     table.count = 0;
 }
 
+static struct named_secret *find_secret(const char *name)
+{
+    for (size_t i = 0; i < table.count; i++) {
+        if (strcmp(table.items[i].name, name) == 0)
+            return &table.items[i];
+    }
+    return NULL;
+}
+
+bool secret_is_in_cloud(const char *name)
+{
+    const struct named_secret *secret = find_secret(name);
+
+    return secret && secret->source->is_remote;
+}
+
+bool secret_is_named(const char *name)
+{
+    return find_secret(name) != NULL;
+}
+
 int secret_or_variable(const char *name, const char **value, struct error *err)
 {
-    struct named_secret *secret = NULL;
+    struct named_secret *secret = find_secret(name);
 
-    for (size_t i = 0; !secret && i < table.count; i++)
-        secret = strcmp(table.items[i].name, name) == 0 ? &table.items[i] : NULL;
     *value = secret ? NULL : getenv(name);
     if (!secret)
         return 0;

@@ -19,3 +19,7 @@ void secrets_close(void);
  * Never pass a name that a task chose, unless the user's settings allow that name.
  */
 int secret_or_variable(const char *name, const char **value, struct error *err);
+
+/* Whether [secrets] has the name, and whether a cloud holds its value. Neither reads it. */
+bool secret_is_named(const char *name);
+bool secret_is_in_cloud(const char *name);

@@ -16,20 +16,23 @@ def is_new_enough(program):
     return subprocess.run(probe, capture_output=True).returncode == 0
 
 
+def from_conda(name, *packages):
+    """The folder of programs of an environment that has these packages of conda-forge."""
+
+    def install(folder):
+        assert shutil.which("micromamba"), f"this test needs micromamba, to install {name}"
+        options = ["--quiet", "--yes", "--no-pyc", "--override-channels", "--channel", "conda-forge"]
+        subprocess.run(["micromamba", "create", *options, "--prefix", folder / "env", *packages], check=True)
+
+    return fetched(name, " ".join(packages), install) / "env/bin"
+
+
 @functools.cache
 def interpreter():
     for program in (sys.executable, shutil.which("python3.12"), shutil.which("python3.13")):
         if program and is_new_enough(program):
             return program
-    assert shutil.which("micromamba"), "this test needs Python 3.12 or later, or micromamba to install it"
-
-    def install(folder):
-        options = ["--quiet", "--yes", "--no-pyc", "--override-channels", "--channel", "conda-forge"]
-        subprocess.run(
-            ["micromamba", "create", *options, "--prefix", folder / "env", CONDA_PYTHON], check=True
-        )
-
-    return fetched("python", CONDA_PYTHON, install) / "env/bin/python3"
+    return from_conda("python", CONDA_PYTHON) / "python3"
 
 
 def python_with(pins):

@@ -53,6 +53,8 @@ class Rollcage:
             "ROLLCAGE_SCRATCH": str(self.scratch),
             "ROLLCAGE_CONFIG": str(self.config),
             "ROLLCAGE_OFFLINE": "1",  # A test with a registry of its own sets it to "0".
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_GCE_CHECK": "true",
             "ASAN_OPTIONS": f"{ASAN_OPTIONS}:log_path={folder}/sanitizer",
         }
 

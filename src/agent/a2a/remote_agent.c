@@ -10,9 +10,11 @@
 #include "agent/a2a/talk.h"
 #include "agent/agent_type.h"
 #include "base/id.h"
+#include "base/redaction.h"
 #include "base/text.h"
 #include "net/reach.h"
 #include "net/url.h"
+#include "store/secrets.h"
 
 #define TOKEN_VARIABLE "ROLLCAGE_A2A_TOKEN"
 #define REQUEST_SECONDS 60
@@ -52,7 +54,7 @@ static int send_request(void *context, const struct a2a_request *request, struct
                         struct error *err)
 {
     struct remote_agent *agent = context;
-    const char *token = getenv(TOKEN_VARIABLE);
+    const char *token = NULL;
     AUTO_FREE char *url = format_string("%s%s", agent->origin, request->path);
     AUTO_STRINGS struct string_list headers = {0};
     AUTO_BUFFER struct buffer body = {0};
@@ -65,12 +67,15 @@ static int send_request(void *context, const struct a2a_request *request, struct
         .direct = agent->is_local,
     };
 
+    if (secret_or_variable(TOKEN_VARIABLE, &token, err) < 0)
+        return -1;
     string_list_extend(&headers, request->headers);
     if (token && *token)
         string_list_addf(&headers, "Authorization: Bearer %s", token);
     if (request->body) {
         string_list_add(&headers, "Content-Type: application/json");
         json_write(&body, request->body);
+        redact_json_text(&body);
     }
     if (http_send(agent->http, &sent, response, err) < 0)
         return -1;

@@ -16,11 +16,16 @@
 #define NAP_MICROSECONDS 10000
 #define MOST_THREADS 32
 
-static const struct bucket_backend *const backends[] = {&folder_bucket};
+static const struct bucket_backend *const backends[] = {&folder_bucket, &s3_bucket, &gcs_bucket};
+
+const char *const bucket_folders[] = {"objects/", "images/",   "checkpoints/", "kept/", "resumes/",
+                                      "runs/",    "outcomes/", "episodes/",    NULL};
 
 static struct {
     const struct settings *settings;
     const struct bucket_backend *backend;
+    char *name;
+    char *prefix;
     atomic_bool is_hurried;
 
     pthread_mutex_t lock; /* For the rest. */
@@ -36,11 +41,34 @@ void bucket_open(const struct settings *settings)
         if (starts_with(settings->store.objects, backends[i]->scheme))
             bucket.backend = backends[i];
     }
+    if (!bucket.backend || bucket.backend == &folder_bucket)
+        return;
+
+    AUTO_FREE char *path = copy_string(settings->store.objects + strlen(bucket.backend->scheme));
+    AUTO_BUFFER struct buffer prefix = {0};
+    char *rest = path;
+
+    bucket.name = copy_string(strsep(&rest, "/"));
+    for (const char *part; (part = strsep(&rest, "/"));)
+        buffer_printf(&prefix, *part ? "%s/" : "%s", part);
+    bucket.prefix = buffer_take(&prefix);
+}
+
+const char *bucket_name(void)
+{
+    return bucket.name;
+}
+
+const char *bucket_prefix(void)
+{
+    return bucket.prefix;
 }
 
 void bucket_close(void)
 {
     bucket.backend = NULL;
+    free(take_pointer(&bucket.name));
+    free(take_pointer(&bucket.prefix));
 }
 
 bool bucket_is_set(void)
@@ -143,6 +171,15 @@ static bool is_key(const char *key)
 {
     return key[strspn(key, KEY_LETTERS)] == '\0' && !strchr("./", key[0]) && !strstr(key, "/.") &&
            !strstr(key, "//");
+}
+
+bool bucket_is_own_key(const char *key)
+{
+    const char *const *folder = bucket_folders;
+
+    while (*folder && !starts_with(key, *folder))
+        folder++;
+    return *folder && is_key(key);
 }
 
 /* Whatever the cause, no task or command line is to blame. */

@@ -93,7 +93,7 @@ static int write_draft(int folder, const char *draft, const struct bucket_body *
         if (write_all(fd, block.data, block.size) < 0)
             return error_errno(err, "cannot write");
     }
-    return body->size > 0 ? flush(fd, err) : 0;
+    return flush(fd, err);
 }
 
 static int write_key(int root, struct errand *errand, struct error *err)
@@ -195,11 +195,8 @@ static int list_keys(int root, struct errand *errand, struct error *err)
 
 static int remove_drafts(int root, struct errand *errand, struct error *err)
 {
-    static const char *const own[] = {"objects/", "images/", "checkpoints/", "kept/",
-                                      "resumes/", "runs/",   "outcomes/",    "episodes/"};
-
-    for (size_t i = 0; i < COUNT_OF(own); i++) {
-        if (walk(root, own[i], errand, err) < 0)
+    for (const char *const *folder = bucket_folders; *folder; folder++) {
+        if (walk(root, *folder, errand, err) < 0)
             return -1;
     }
     return 0;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "store/secrets.h"
 #include "task/compose/parts.h"
 
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
@@ -329,8 +330,10 @@ int compose_interpolate(struct compose *compose, const struct harbor_config *con
     AUTO_STRINGS struct string_list defaults = {0};
 
     for (size_t i = 0; i < settings->allow_env.count; i++) {
-        const char *value = getenv(settings->allow_env.items[i]);
+        const char *value = NULL;
 
+        if (secret_or_variable(settings->allow_env.items[i], &value, err) < 0)
+            return -1;
         if (value)
             environment_set(&compose->variables, settings->allow_env.items[i], value);
     }

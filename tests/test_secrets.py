@@ -1,0 +1,131 @@
+"""[secrets]: where values come from, and that nothing which Rollcage writes has them."""
+
+import base64
+import json
+
+from support.clouds import AWS_KEYS, Cloud
+from support.docs import fenced
+from support.model_server import Reply, run
+from support.rollouts import Service, policy
+from support.runs import model_flags
+from support.server import Server
+from support.tasks import check, write_files, write_task
+
+VALUES = {
+    "PLAIN": "Vq7-from-the-environment",
+    "FILED": 'Vq7 "from"/a\\filé',
+    "AMAZON": "Vq7-from-amazon",
+    "GOOGLE": "Vq7-from-google",
+}
+ARN = "arn:aws:secretsmanager:eu-west-3:123456789012:secret:lab/keys-AbCdEf"
+REFERENCES = {
+    "PLAIN": "env:ELSEWHERE",
+    "FILED": "file:~/filed",
+    "AMAZON": f"aws:{ARN}#hub",
+    "GOOGLE": "gcp:projects/lab/secrets/hub",
+    "OPENAI_API_KEY": "gcp:projects/lab/secrets/model/versions/3",
+    "UNUSED": "aws:never-asked-for",
+}
+KEY = "Vq7-the-models-key"
+
+
+def answer_as_managers(request):
+    if request.headers["X-Amz-Target"] == "secretsmanager.GetSecretValue":
+        signer = request.signer(AWS_KEYS["AWS_SECRET_ACCESS_KEY"])
+        if signer[2:] != ["eu-west-3", "secretsmanager"] or json.loads(request.body) != {"SecretId": ARN}:
+            return request.reply(400, {"__type": "ResourceNotFoundException", "Message": "No such secret."})
+        return request.reply(200, {"SecretString": json.dumps({"hub": VALUES["AMAZON"]})})
+    values = {"hub/versions/latest:access": VALUES["GOOGLE"] + "\n", "model/versions/3:access": KEY}
+    value = values.get(request.path.removeprefix("/v1/projects/lab/secrets/"))
+    if value and request.headers["Authorization"] == "Bearer made-up":
+        return request.reply(200, {"payload": {"data": base64.b64encode(value.encode()).decode()}})
+    return False
+
+
+def grant(home, cloud, references=REFERENCES, more=""):
+    lines = "".join(f"{name} = {json.dumps(reference)}\n" for name, reference in references.items())
+    home.configure(f"{more}\n[sandbox]\nallow_env = {json.dumps(list(VALUES))}\n[secrets]\n{lines}")
+    write_files(home.folder, {"filed": f"\ufeff{VALUES['FILED']}\r\n"})
+    home.env |= AWS_KEYS | {"AWS_ENDPOINT_URL": cloud.url, "ELSEWHERE": VALUES["PLAIN"]}
+    home.env["GOOGLE_OAUTH_ACCESS_TOKEN"] = "made-up"
+    home.env["CLOUDSDK_API_ENDPOINT_OVERRIDES_SECRETMANAGER"] = cloud.url
+
+
+def wanting(*names):
+    return "env = { " + ", ".join(f'{name} = "${{{name}}}"' for name in names) + " }"
+
+
+def test_a_sandbox_has_the_values_and_no_log_outcome_trajectory_store_or_model_does(homes):
+    home = homes()
+    has_all = " && ".join(
+        f'[ "${name}" = "$(echo {base64.b64encode(value.encode()).decode()} | base64 -d)" ]'
+        for name, value in VALUES.items()
+    )
+    # The output is cut in its middle, so some of these lines are cut within a value.
+    floods = [f'head -c {shift} /dev/zero | tr "\\0" .; yes "$PLAIN" | head -5000' for shift in (0, 13)]
+    folder = homes.folder / "tasks"
+    write_task(folder / "good", environment=wanting(*VALUES), test=f"echo $GOOGLE\n{check(has_all)}")
+    write_task(folder / "bad", environment=wanting("PLAIN"), test="echo $PLAIN > /logs/verifier/reward.txt")
+    steps = [run("env; echo -n x$AMAZON | base64"), *map(run, floods), Reply("Done.")]
+    with Cloud(answer_as_managers) as cloud, policy(*steps) as model:
+        grant(home, cloud, more=home.config.read_text())
+        good = home("run", folder / "good", *model_flags(model), "--tokens", "--keep-turns", "--json")
+        assert len(cloud.requests) == 3
+        bad = home("run", folder / "bad", "--json", status=1)
+        with Service(home) as service, service.run(folder / "good") as stepped, stepped.start() as episode:
+            assert episode.call("bash", {"command": "echo $GOOGLE"}).text == "[secret:GOOGLE]\n"
+            service("GET", f"/v1/sandboxes/{VALUES['PLAIN']}", status=404)
+
+    outcome = json.loads(good.stdout)
+    assert (outcome["reward"], outcome["trainable"]) == (1, True)
+    assert model.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert "[secret:PLAIN]" in json.loads(bad.stdout)["error"]
+    first, *cut = (result["text"] for result in home.events(outcome, "tool_result"))
+    assert all(f"{name}=[secret:{name}]\n" in first for name in VALUES)
+    assert first.count("[secret:AMAZON]") == 2
+    for text in cut:
+        [note] = set(text.replace("[secret:PLAIN]", "").replace(".", "").splitlines()) - {""}
+        assert note.startswith("[truncated: ")
+
+    files = [path for place in (home.home, homes.store) for path in place.rglob("*") if path.is_file()]
+    written = [path.read_bytes().decode("latin-1") for path in [*files, service.log]]
+    written += [good.stdout, good.stderr, bad.stdout, bad.stderr, str([r.body for r in model.requests])]
+    assert [text[text.index("Vq7") - 80 :][:200] for text in written if "Vq7" in text] == []
+
+
+def test_a_secret_that_cannot_be_read_stops_the_run_and_is_named(rollcage, task):
+    folder = task(environment=wanting("AMAZON"))
+    with Cloud(answer_as_managers) as cloud:
+        for reference, cause in [
+            ("env:UNSET", "the variable UNSET is not set"),
+            ("file:/no/such/file", "No such file"),
+            ("aws:name", "its region is not known"),
+            (f"aws:{ARN}x", "ResourceNotFoundException: No such secret."),
+            (f"aws:{ARN}#other", "not a JSON object with a string named other"),
+            ("gcp:projects/lab/secrets/absent", "answered 404"),
+        ]:
+            grant(rollcage, cloud, {"AMAZON": reference})
+            message = rollcage("run", folder, status=2).stderr
+            assert (f"the secret AMAZON ({reference}): " in message, cause in message) == (True, True), (
+                message
+            )
+        cloud.hook = lambda request: request.reply(503)
+        assert ("answered 503" in rollcage("run", folder, status=1).stderr, cloud.count("absent")) == (
+            True,
+            5,
+        )
+
+        grant(rollcage, cloud, {"AMAZON": "Vq7-pasted-in"})
+        message = rollcage("run", folder, status=2).stderr
+        assert ("must say where the secret is" in message, "Vq7" in message) == (True, False)
+        grant(rollcage, cloud, {"KEPT_BACK": "env:ELSEWHERE"})
+        assert "to grant it" in rollcage("run", task(environment=wanting("KEPT_BACK")), status=2).stderr
+
+
+def test_the_manuals_example_gives_the_server_its_token(rollcage):
+    rollcage.configure(fenced("secrets.md", "toml"))
+    write_files(rollcage.folder, {".keys/rollcage": "a-token-from-a-file\n"})
+    with Server(rollcage) as server:
+        server("GET", "/v1/sandboxes", status=401)
+        server.token = "a-token-from-a-file"
+        assert server.ids() == []
