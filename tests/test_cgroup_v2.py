@@ -1,25 +1,23 @@
 """Limits on cgroup v2 and Debian's own kernel, in a virtual machine, whatever this machine has."""
 
 import platform
-import re
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
-from support.images import write_busybox_root
-from support.kernel import debian_kernel
-from support.program import BINARY, json_lines
-from support.tasks import check, write_files, write_task
+from support.guest import USERS, assert_passed, run_guest
+from support.program import json_lines
+from support.tasks import check, write_task
 
 pytestmark = [pytest.mark.peers, pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")]
 
-# When it ends, the kernel panics and QEMU exits.
-INIT = """#!/bin/sh
-export PATH=/usr/bin
-mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t cgroup2 cgroup2 /sys/fs/cgroup
-insmod /overlay.ko
-section() { echo; echo "== $1"; }
+# A sample of the suite that tests/test_guest.py runs whole.
+SAMPLE = [
+    "tests/test_doctor.py::test_a_working_host_passes_and_its_gaps_come_with_fixes",
+    "tests/test_grading.py::test_a_separate_grader_gets_the_artifacts_and_nothing_else",
+    "tests/test_isolation.py::test_every_namespace_is_the_sandboxs_own",
+    "tests/test_isolation.py::test_the_kernels_settings_and_devices_are_out_of_reach",
+    "tests/test_shell.py::test_a_shell_that_ends_is_restarted",
+]
+SCRIPT = """
 play() { ROLLCAGE_HOME=/tmp/$1 /rollcage run /tasks/$2 -j 1 --json 2> /dev/null; }
 as_alice() { su alice -c "ROLLCAGE_HOME=/tmp/alice exec /rollcage run /tasks/$1 -j 1 --json 2> /dev/null"; }
 section root; play root
@@ -27,7 +25,7 @@ cd /sys/fs/cgroup; mkdir delegated; chown -R alice delegated; cd /
 section delegated; (echo 0 > /sys/fs/cgroup/delegated/cgroup.procs; exec su alice -c \
     "ROLLCAGE_HOME=/tmp/alice exec /rollcage run /tasks -j 1 --json 2> /dev/null")
 section shared; as_alice memory
-section crowd; busybox ip link set lo up
+section crowd
 ROLLCAGE_HOME=/tmp/root ROLLCAGE_TOKEN=t /rollcage serve --quiet > /tmp/url 2> /tmp/log &
 until [ -s /tmp/url ]; do sleep 0.1; done
 url=http://127.0.0.1:7655/v1/sandboxes
@@ -45,7 +43,6 @@ done > /dev/null
 call /$small/usage
 kill $! || cat /tmp/log; wait
 section left; find /sys/fs/cgroup -name 'rollcage*'; cat /sys/fs/cgroup/delegated/cgroup.subtree_control
-section end; sleep 1
 """
 
 TASKS = {
@@ -59,22 +56,7 @@ TASKS = {
 }
 
 
-def write_machine(root, kernel):
-    write_busybox_root(root)
-    for name in ("usr/lib", "usr/lib64", "proc", "sys", "dev"):
-        (root / name).mkdir(parents=True)
-    (root / "bin").rename(root / "usr/bin")
-    for name in ("bin", "lib", "lib64"):
-        (root / name).symlink_to(f"usr/{name}")
-    [archives] = Path("/usr/lib").glob("*/libarchive.so.13")  # It loads on first use.
-    needed = subprocess.check_output(["ldd", BINARY, archives], text=True)
-    for library in {str(archives), *re.findall(r"(/\S+) \(0x", needed)}:
-        (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(library, root / library[1:])
-    shutil.copy(BINARY, root / "rollcage")
-    shutil.copy(next(kernel.rglob("overlay.ko*")), root / "overlay.ko")
-    write_files(root, {"init": INIT})
-    (root / "init").chmod(0o755)
+def write_tasks(root):
     for name, (limit, solve) in TASKS.items():
         scripts = {
             "solution/solve.sh": f"#!/bin/sh\ntouch done; {solve}\n",
@@ -87,34 +69,14 @@ def write_machine(root, kernel):
 
 @pytest.fixture(scope="module")
 def sections(tmp_path_factory):
-    kernel = debian_kernel()
     folder = tmp_path_factory.mktemp("machine")
-    write_machine(folder / "root", kernel)
-    subprocess.run(
-        ["/sbin/mke2fs", "-q", "-t", "ext4", "-d", folder / "root", folder / "disk", "400M"], check=True
-    )
-    command = [
-        *(
-            "qemu-system-x86_64",
-            "-accel",
-            "tcg",
-            "-m",
-            "1024",
-            "-nodefaults",
-            "-display",
-            "none",
-            "-no-reboot",
-        ),
-        *("-serial", "stdio", "-kernel", next(kernel.glob("boot/vmlinuz-*"))),
-        *("-drive", f"file={folder / 'disk'},format=raw,if=none,id=disk,cache=unsafe"),
-        *("-device", "nvme,drive=disk,serial=disk"),
-        "-append",
-        "root=/dev/nvme0n1 rw rootwait init=/init console=ttyS0 loglevel=0 panic=-1 devtmpfs.mount=1",
-    ]
-    console = subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True, timeout=400)
-    found = dict(re.findall(r"^== (\w+)\n(.*?)(?=^== |\Z)", console, re.MULTILINE | re.DOTALL))
-    assert "end" in found, console
-    return found
+    write_tasks(folder / "root")
+    return run_guest(folder, script=SCRIPT, tests=SAMPLE, users=USERS, seconds=900)
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_a_sample_of_the_native_suite_passes(sections, user):
+    assert_passed(sections[f"pytest-{user}"])
 
 
 @pytest.mark.parametrize("who", ["root", "delegated"])

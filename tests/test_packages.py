@@ -14,6 +14,7 @@ from support.model_server import ModelServer
 from support.program import IS_ROOT, PROJECT, has_many_ids
 from support.sdk import examples
 from support.server import Server
+from support.tasks import write_task
 
 import rollcage as package
 
@@ -56,6 +57,10 @@ def check_installation(rollcage, env):
     assert (rollcage.folder / "venv/bin/rollcage").read_bytes().startswith(b"\x7fELF")
     run("sh", "-ec", examples("install.md", "sh")[0], **there)
     assert json.loads(run("rollcage", "run", "hello", "--json", **there))["reward"] == 1
+    for name in ("modal", "vercel"):
+        task = write_task(rollcage.folder / name, dockerfile="FROM scratch\nWORKDIR /app\n")
+        ended = subprocess.run(["rollcage", "run", task, "--sandbox", name], capture_output=True, **there)
+        assert f"pip install 'rollcage[{name}]'" in (ended.stdout + ended.stderr).decode()
     # The package finds its program though the environment is not activated.
     there["env"] = rollcage.env
     assert run(rollcage.folder / "venv/bin/python", "-c", THREE_LINES, **there) == "hi\n\n"

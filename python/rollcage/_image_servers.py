@@ -11,13 +11,13 @@ from pathlib import Path
 from . import _harbor_images
 from ._client import AsyncClient
 from ._commands import AsyncCommand
-from ._errors import Error, TimedOutError, UnreachableError
+from ._errors import TimedOutError, UnreachableError
+from ._forwarding import forwarding
 from ._options import Script, StrPath, Terms
 from ._sandbox import AsyncSandbox
 
 _PAUSE_SECONDS = 0.05
 _LAST_WORDS_SIZE = 4000
-_PIECE_SIZE = 256 * 1024
 
 
 async def _resolve(image: StrPath, command: Script | None) -> tuple[str, Script]:
@@ -33,16 +33,6 @@ async def _resolve(image: StrPath, command: Script | None) -> tuple[str, Script]
     return facts["name"], command
 
 
-async def _pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    try:
-        while piece := await reader.read(_PIECE_SIZE):
-            writer.write(piece)
-            await writer.drain()
-        writer.write_eof()
-    except OSError:
-        writer.close()
-
-
 class ImageServer:
     def __init__(self, box: AsyncSandbox, command: AsyncCommand, inner_port: int) -> None:
         self.box = box
@@ -50,29 +40,6 @@ class ImageServer:
         """On 127.0.0.1."""
         self._command = command
         self._inner_port = inner_port
-        self._links: set[asyncio.Task[None]] = set()
-
-    async def _forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(Error):
-            async with await self.box.dial(self._inner_port) as link:
-                await asyncio.gather(_pump(reader, link.writer), _pump(link.reader, writer))
-
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        link = asyncio.create_task(self._forward(reader, writer))
-        self._links.add(link)
-        link.add_done_callback(self._links.discard)
-
-    @contextlib.asynccontextmanager
-    async def listening(self, port: int) -> AsyncIterator[None]:
-        listener = await asyncio.start_server(self._accept, "127.0.0.1", port)
-        self.port = listener.sockets[0].getsockname()[1]
-        try:
-            yield
-        finally:
-            listener.close()
-            for link in self._links:
-                link.cancel()
-            await asyncio.gather(*self._links, return_exceptions=True)
 
     async def _last_words(self) -> str:
         words = ""
@@ -111,5 +78,5 @@ async def serve_image(
     name, command = await _resolve(image, command)
     async with AsyncSandbox(name, client=client, **terms) as box:
         server = ImageServer(box, await box.start(command), inner_port)
-        async with server.listening(outer_port):
+        async with forwarding(box, inner_port, outer_port) as server.port:
             yield server
