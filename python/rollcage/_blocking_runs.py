@@ -99,10 +99,13 @@ class Run:
         *targets: StrPath,
         agent: str = "step",
         name: str | None = None,
+        cluster: str | None = None,
         client: Client | None = None,
         **options: Any,
     ) -> None:
-        self._inner = AsyncRun(*targets, agent=agent, name=name, client=_inner_of(client), **options)
+        self._inner = AsyncRun(
+            *targets, agent=agent, name=name, cluster=cluster, client=_inner_of(client), **options
+        )
         finish(self._inner.__aenter__())
 
     def __repr__(self) -> str:

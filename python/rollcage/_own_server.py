@@ -67,7 +67,7 @@ class Follower:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self.log,
-                env={**os.environ, **env},
+                env={"ROLLCAGE_PYTHON": sys.executable, **os.environ, **env},
                 start_new_session=True,
             )
         except OSError as error:

@@ -119,6 +119,8 @@ class RunInfo:
     quarantined: list[str]
     servers: list[Json]
     """Each one's `url`, `episodes` and `healthy`."""
+    nodes: list[Json]
+    """On a cluster, each one's `node`, `episodes` and `room`."""
 
 
 @dataclass(frozen=True, kw_only=True)

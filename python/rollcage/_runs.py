@@ -69,7 +69,8 @@ class AsyncRun:
 
     `options` are a run's terms (`servers`, `group_size`, `max_staleness` and the rest in docs/rollouts.md)
     and the flags of `rollcage run`, with _ for -: `tokens=True, max_turns=8`. A run with a `name` is taken up
-    again by whoever opens that name. `async with` opens it and closes it, and `await` only opens it.
+    again by whoever opens that name. `async with` opens it and closes it, and `await` only opens it. With
+    `cluster`, the address of a Ray cluster, its episodes are played there (docs/cluster.md).
     """
 
     def __init__(
@@ -77,9 +78,11 @@ class AsyncRun:
         *targets: StrPath,
         agent: str = "step",
         name: str | None = None,
+        cluster: str | None = None,
         client: AsyncClient | None = None,
         **options: Any,
     ) -> None:
+        options["cluster"] = cluster
         given = {option: value for option, value in options.items() if value is not None}
         flags = {"agent": agent} | {flag: value for flag, value in given.items() if flag not in _TERMS}
         self._api = _api_of(client)

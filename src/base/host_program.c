@@ -1,5 +1,6 @@
 #include "base/host_program.h"
 
+#include <libgen.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -212,4 +213,17 @@ char *host_program_find(const char *name)
             return take_pointer(&path);
     }
     return NULL;
+}
+
+/* In a virtual environment, that interpreter is beside us, and need not be on the PATH. */
+char *host_python(void)
+{
+    const char *named = getenv("ROLLCAGE_PYTHON");
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    const char *folder = self ? dirname(self) : "";
+    AUTO_FREE char *mark = format_string("%s/../pyvenv.cfg", folder);
+
+    if (named && *named)
+        return copy_string(named);
+    return access(mark, F_OK) == 0 ? format_string("%s/python3", folder) : copy_string("python3");
 }

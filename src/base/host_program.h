@@ -45,3 +45,5 @@ void host_child_end(struct host_child *child, double grace, struct buffer *compl
 
 /* The path of a program, which the caller frees, or NULL. A name with no "/" is looked for on the PATH. */
 char *host_program_find(const char *name);
+/* The Python that has the package's extras, which the caller frees: $ROLLCAGE_PYTHON, or else a guess. */
+char *host_python(void);

@@ -29,6 +29,12 @@ static const struct settings defaults = {
     .largest_version = 1 * GIB,
     .version_days = 30,
     .store = {.part_size = 16 * MIB, .metadata = true, .retry_seconds = 60},
+    .cluster = {.min_nodes = 1,
+                .max_nodes = 256,
+                .copy_size = 1 * GIB,
+                .wait_seconds = 600,
+                .idle_seconds = 60,
+                .silence_seconds = 60},
     .judge.record_size = 256 * KIB,
     .serve = {.worlds = 16384,
               .queue_length = 1024,
@@ -86,6 +92,7 @@ static int read_settings_file(struct settings *settings, const char *path, struc
     int result = root ? toml_read_table(root, settings_keys, settings, err) : -1;
 
     toml_free(root);
+    settings->text = buffer_take(&text);
     return result;
 }
 
@@ -280,6 +287,10 @@ void settings_free(struct settings *settings)
     free(settings->store.profile);
     free(settings->store.addressing);
     string_list_free(&settings->secrets);
+    free(settings->text);
+    free(settings->cluster.address);
+    string_list_free(&settings->cluster.resources);
+    string_list_free(&settings->cluster.pass_env);
     free(settings->judge.model);
     free(settings->judge.base_url);
     free(settings->judge.api);

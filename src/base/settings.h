@@ -99,7 +99,23 @@ struct provider_settings {
     size_t program_count;
 };
 
+/* [cluster] */
+struct cluster_settings {
+    char *address;                /* Ray's, or NULL. */
+    uint64_t node_parallel;       /* 0 for what suits the node. */
+    uint64_t min_nodes;           /* 1. */
+    uint64_t max_nodes;           /* 256. */
+    struct string_list resources; /* NAME=AMOUNT, that each actor takes of Ray's. */
+    struct string_list pass_env;  /* More variables for the nodes. */
+    bool shared_files;            /* Nodes have the run's files at the same paths. */
+    uint64_t copy_size;           /* The most that is copied to them otherwise. 1 GiB. */
+    double wait_seconds;          /* For a node. 600. */
+    double idle_seconds;          /* Before a node that is not needed is given back. 60. */
+    double silence_seconds;       /* After which the other side counts as lost. 60. */
+};
+
 struct settings {
+    char *text;    /* Of the file, or NULL. */
     char *home;    /* Absolute. State that is kept: the catalog and objects. */
     char *scratch; /* Absolute, on a local disk. Unpacked layers and sandboxes' files; all of it can be
                       rebuilt. */
@@ -147,6 +163,7 @@ struct settings {
     struct world_settings world;
     struct judge_settings judge;
     struct store_settings store;
+    struct cluster_settings cluster;
     struct string_list secrets; /* NAME=REFERENCE. */
 
     /* [versions] */

@@ -352,6 +352,35 @@ static const struct toml_key judge_keys[] = {
     {0},
 };
 
+static int read_ray_resources(const struct toml_value *table, void *field, struct error *err)
+{
+    if (toml_expect(table, TOML_TABLE, "a table of Ray's resources and amounts", err) < 0)
+        return -1;
+    for (const struct toml_value *item = table->items; item < table->items + table->count; item++) {
+        double amount;
+
+        if (toml_read_amount(item, &amount, err) < 0)
+            return -1;
+        string_list_addf(field, "%s=%.17g", item->key, amount);
+    }
+    return 0;
+}
+
+static const struct toml_key cluster_keys[] = {
+    {"address", read_text, FIELD(cluster.address), NULL},
+    {"node_parallel", toml_read_count, FIELD(cluster.node_parallel), NULL},
+    {"min_nodes", toml_read_count, FIELD(cluster.min_nodes), NULL},
+    {"max_nodes", toml_read_count, FIELD(cluster.max_nodes), NULL},
+    {"resources", read_ray_resources, FIELD(cluster.resources), NULL},
+    {"pass_env", toml_read_strings, FIELD(cluster.pass_env), NULL},
+    {"shared_files", toml_read_boolean, FIELD(cluster.shared_files), NULL},
+    {"copy_size", toml_read_size, FIELD(cluster.copy_size), NULL},
+    {"wait_seconds", read_duration, FIELD(cluster.wait_seconds), NULL},
+    {"idle_seconds", toml_read_amount, FIELD(cluster.idle_seconds), NULL},
+    {"silence_seconds", read_duration, FIELD(cluster.silence_seconds), NULL},
+    {0},
+};
+
 const struct toml_key settings_keys[] = {
     {"scratch", settings_read_folder_path, FIELD(scratch), NULL},
     {"limits", NULL, 0, limits_keys},
@@ -368,5 +397,6 @@ const struct toml_key settings_keys[] = {
     {"store", NULL, 0, store_keys},
     {"secrets", read_secrets, FIELD(secrets), NULL},
     {"versions", NULL, 0, versions_keys},
+    {"cluster", NULL, 0, cluster_keys},
     {0},
 };

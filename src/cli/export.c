@@ -2,7 +2,6 @@
 #include "rollout/export.h"
 
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdio.h>
 
 #include "base/file.h"
@@ -114,16 +113,6 @@ static int write_atif(struct export *export, const char *path, struct error *err
     return export_each(export, write_document_into, (void *)path, err);
 }
 
-/* In a virtual environment, the interpreter that has the extras is beside us, and need not be on the PATH. */
-static char *find_python(void)
-{
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    const char *folder = self ? dirname(self) : "";
-    AUTO_FREE char *mark = format_string("%s/../pyvenv.cfg", folder);
-
-    return access(mark, F_OK) == 0 ? format_string("%s/python3", folder) : copy_string("python3");
-}
-
 static int feed_rows(void *export, int fd, struct error *err)
 {
     return export_each(export, write_row, &fd, err);
@@ -138,7 +127,7 @@ static int write_parquet(struct export *export, const char *path, struct error *
     if (output_open(&output, path, err) < 0)
         return -1;
 
-    AUTO_FREE char *python = find_python();
+    AUTO_FREE char *python = host_python();
     AUTO_FREE char *script =
         copy_bytes(parquet_script_start, (size_t)(parquet_script_end - parquet_script_start));
     const struct host_program program = {

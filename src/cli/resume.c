@@ -6,6 +6,8 @@
 struct resume_options {
     bool rerun_changed;
     uint64_t parallel;
+    const char *cluster;
+    uint64_t node_parallel;
     const char *base_url;
     const char *extra_body;
     const char *judge_base_url;
@@ -25,6 +27,18 @@ static const struct parameter resume_flags[] = {
      .least = 1,
      .most = MOST_PARALLEL,
      .help = "Episodes at once, in place of the run's own number."},
+    {.name = "cluster",
+     .type = PARAMETER_TEXT,
+     .offset = offsetof(struct resume_options, cluster),
+     .placeholder = "ADDRESS",
+     .help = "The Ray cluster, or none, in place of the run's own."},
+    {.name = "node-parallel",
+     .type = PARAMETER_COUNT,
+     .offset = offsetof(struct resume_options, node_parallel),
+     .placeholder = "N",
+     .least = 1,
+     .most = MOST_PARALLEL,
+     .help = "Episodes at once on each of its nodes."},
     {.name = "base-url",
      .type = PARAMETER_TEXT,
      .offset = offsetof(struct resume_options, base_url),
@@ -46,12 +60,13 @@ static const struct parameter resume_flags[] = {
 static void announce(const struct run *run, bool rerun_changed)
 {
     const struct survey *survey = &run->plan.survey;
+    AUTO_FREE char *pace = run_describe_pace(run);
 
     if (survey->pending == 0)
         log_line("run %s: nothing is left to play", run->record.id);
     else
-        log_line("run %s: resuming with %" PRIu64 " of %" PRIu64 " episodes to play, %" PRIu64 " at a time",
-                 run->record.id, survey->pending, run->record.planned, run->workers);
+        log_line("run %s: resuming with %" PRIu64 " of %" PRIu64 " episodes to play, %s", run->record.id,
+                 survey->pending, run->record.planned, pace);
     for (size_t i = 0; i < run->notes.count; i++)
         log_line("warning: %s", run->notes.items[i]);
     if (survey->outdated > 0 && !rerun_changed)

@@ -11,9 +11,11 @@ static int begin(struct run *run, const struct invocation *call, struct error *e
     options.source.targets = &call->arguments;
     if (run_begin(run, &options, err) < 0)
         return -1;
-    log_line("run %s: %" PRIu64 " episode%s of %" PRIu64 " task%s, %" PRIu64 " at a time", run->record.id,
-             survey->pending, survey->pending == 1 ? "" : "s", survey->tasks, survey->tasks == 1 ? "" : "s",
-             run->workers);
+
+    AUTO_FREE char *pace = run_describe_pace(run);
+
+    log_line("run %s: %" PRIu64 " episode%s of %" PRIu64 " task%s, %s", run->record.id, survey->pending,
+             survey->pending == 1 ? "" : "s", survey->tasks, survey->tasks == 1 ? "" : "s", pace);
     return 0;
 }
 

@@ -145,6 +145,8 @@ json_t *outcome_to_json(const struct outcome *outcome)
     put(object, "connections_failed", json_integer((json_int_t)outcome->connections_failed));
     if (outcome->group)
         put(object, "group", json_from_text(outcome->group));
+    if (outcome->node)
+        put(object, "node", json_from_text(outcome->node));
     json_object_set(object, "policy", outcome->policy);
     put(object, "usage", usage_to_json(&outcome->usage));
     if (outcome->has_tokens) {
@@ -220,6 +222,7 @@ int outcome_parse(struct outcome *outcome, const char *text, struct error *err)
         .from = copy_string(json_member_string(object, "from")),
         .regraded = copy_string(json_member_string(object, "regraded")),
         .group = copy_string(json_member_string(object, "group")),
+        .node = copy_string(json_member_string(object, "node")),
         .policy = json_incref(json_object_get(object, "policy")),
         .kept = json_member_switch(object, "kept", false),
         .repeat = get_count(object, "repeat"),
@@ -271,6 +274,7 @@ void outcome_free(struct outcome *outcome)
     free(outcome->from);
     free(outcome->regraded);
     free(outcome->group);
+    free(outcome->node);
     json_decref(outcome->policy);
     string_list_free(&outcome->substitutions);
     free(outcome->error);

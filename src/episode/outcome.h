@@ -63,6 +63,7 @@ struct outcome {
     char *regraded;   /* The episode that this one is a new grade of, or NULL. */
     char *group;      /* Its key, in a served run. Or NULL. */
     json_t *policy;   /* There: the oldest_version and newest_version of its model calls. Or NULL. */
+    char *node;       /* The host that played it, on a cluster. Or NULL. */
     bool kept;        /* Its own checkpoint was stored. */
     uint64_t repeat;  /* From 0. */
     uint64_t attempt; /* From 0. It grows when `resume` runs the same repeat again. */

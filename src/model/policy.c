@@ -136,6 +136,11 @@ double policy_slowest_start(const struct policy *policy)
     return (double)policy->slowest_start / SECOND;
 }
 
+void policy_note_start(struct policy *policy, double seconds)
+{
+    policy->slowest_start = MAX(policy->slowest_start, (int64_t)(seconds * SECOND));
+}
+
 void policy_pause(struct policy *policy, enum pause_manner manner)
 {
     struct flight *flight;
@@ -259,6 +264,21 @@ static struct inference_server *choose_server(const struct policy *policy)
             best = server;
     }
     return best;
+}
+
+const char *lane_choose_server(struct lane *lane)
+{
+    if (!is_usable(lane->server))
+        move_lane(lane, choose_server(lane->policy));
+    return lane->server ? lane->server->url : NULL;
+}
+
+void lane_prefer_server(struct lane *lane, const char *url)
+{
+    for (size_t i = 0; url && i < lane->policy->server_count; i++) {
+        if (strcmp(lane->policy->servers[i]->url, url) == 0)
+            move_lane(lane, lane->policy->servers[i]);
+    }
 }
 
 int lane_enter(struct lane *lane, struct passage *passage, struct error *err)

@@ -63,6 +63,8 @@ void policy_set_patience(struct policy *policy, double seconds);
 double policy_patience(const struct policy *policy);
 /* The most seconds from the opening of a lane to its first call. */
 double policy_slowest_start(const struct policy *policy);
+/* Counts one that another machine has seen. */
+void policy_note_start(struct policy *policy, double seconds);
 
 void policy_pause(struct policy *policy, enum pause_manner manner);
 /* Suspends until no request is under way, or the pause has ended. */
@@ -77,6 +79,10 @@ struct version_span version_span_from_json(const json_t *object);
 
 struct lane lane_new(struct policy *policy, const char *session, uint64_t number);
 void lane_close(struct lane *lane);
+/* For a lane whose calls another machine makes: puts it on a server, and gives that one's URL or NULL. */
+const char *lane_choose_server(struct lane *lane);
+/* On that machine. Accepts NULL. */
+void lane_prefer_server(struct lane *lane, const char *url);
 /* The seed for its requests. These four accept NULL. */
 uint64_t lane_seed(const struct lane *lane, uint64_t episode_seed);
 /* Between these two, the agent's clock stands still. They nest. */

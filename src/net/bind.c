@@ -166,3 +166,20 @@ void binding_close(struct binding *binding)
         unlink(binding->path);
     close_fd(&binding->fd);
 }
+
+int connecting_open(const char *address, struct error *err)
+{
+    AUTO_FREE char *host = host_of(address);
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV | AI_NUMERICHOST};
+    AUTO(free_addresses) struct addrinfo *found = NULL;
+
+    if (!host || getaddrinfo(host, strrchr(address, ':') + 1, &hints, &found) != 0 || !found)
+        return error_set(err, ERROR_INPUT, "%s is not IPV4:PORT or [IPV6]:PORT", address);
+
+    AUTO_FD int fd = socket(found->ai_family, SOCKET_TYPE, 0);
+
+    if (fd < 0 || (connect(fd, found->ai_addr, found->ai_addrlen) < 0 && errno != EINPROGRESS))
+        return error_errno(err, "cannot connect");
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    return take_fd(&fd);
+}

@@ -1,4 +1,4 @@
-/* Turns an address, as people write it, into a listening socket. */
+/* Turns an address, as people write it, into a socket. */
 #pragma once
 
 #include <sys/types.h>
@@ -16,3 +16,6 @@ struct binding {
 int binding_open(struct binding *binding, const char *address, struct error *err);
 /* Closes the socket and removes its file. The caller frees `address`. */
 void binding_close(struct binding *binding);
+
+/* A non-blocking socket that has begun to connect to IPV4:PORT or [IPV6]:PORT. */
+int connecting_open(const char *address, struct error *err);

@@ -329,3 +329,51 @@ void listener_close(struct listener *listener)
     free(listener->binding.address);
     free(listener);
 }
+
+struct connection *socket_adopt(int fd, struct error *err)
+{
+    struct peer *peer = allocate(sizeof *peer);
+    int failure = uv_poll_init(fiber_loop(), &peer->poll, fd); /* It makes the socket non-blocking. */
+
+    if (failure < 0) {
+        error_fill(err, ERROR_SYSTEM, "cannot watch a socket: %s", uv_strerror(failure));
+        close(fd);
+        free(peer);
+        return NULL;
+    }
+    peer->poll.data = peer;
+    peer->fd = fd;
+    peer->connection.type = &socket_type;
+    return &peer->connection;
+}
+
+static int await_connected(struct peer *peer, deadline_t deadline, struct error *err)
+{
+    int failure = 0;
+
+    if (await_room(peer, deadline, err) < 0)
+        return -1;
+    getsockopt(peer->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    errno = failure;
+    return failure ? error_errno(err, "cannot connect") : 0;
+}
+
+struct connection *socket_connect(const char *address, deadline_t deadline, struct error *err)
+{
+    int fd = connecting_open(address, err);
+    struct connection *connection = fd < 0 ? NULL : socket_adopt(fd, err);
+
+    if (connection && await_connected((struct peer *)connection, deadline, err) < 0)
+        socket_close(take_pointer(&connection));
+    return connection;
+}
+
+void socket_close(struct connection *connection)
+{
+    struct peer *peer = (struct peer *)connection;
+
+    if (!peer)
+        return;
+    uv_close((uv_handle_t *)&peer->poll, free_peer);
+    close_fd(&peer->fd);
+}

@@ -1,4 +1,4 @@
-/* Listening stream sockets, whose connections are served by fibers. */
+/* Stream sockets: listeners, whose connections are served by fibers, and connections made from here. */
 #pragma once
 
 #include "net/connection.h"
@@ -22,3 +22,10 @@ const char *listener_address(const struct listener *listener);
 void listener_stop(struct listener *listener);
 /* Cancels the handlers that remain, and waits for them. Accepts NULL. */
 void listener_close(struct listener *listener);
+
+/* Takes over a connected socket, even on failure. */
+struct connection *socket_adopt(int fd, struct error *err);
+/* To IPV4:PORT or [IPV6]:PORT. It looks up no name. */
+struct connection *socket_connect(const char *address, deadline_t deadline, struct error *err);
+/* For what those two gave. Accepts NULL. */
+void socket_close(struct connection *connection);

@@ -201,8 +201,11 @@ int engine_open(struct engine *engine, const struct run_options *options, struct
         return -1;
     hide(runner->images, task_source_paths(plan->source));
     if (open_checkpoints(engine, options, identity, err) < 0 || plan_survey(plan, runner, err) < 0 ||
-        casting_check_ids(runner->casting, err) < 0 ||
-        open_sandboxes(engine, options->sandbox, plan, identity, err) < 0 ||
+        casting_check_ids(runner->casting, err) < 0)
+        return -1;
+    if (runner->is_driver)
+        return provider_check_name(options->sandbox, err);
+    if (open_sandboxes(engine, options->sandbox, plan, identity, err) < 0 ||
         open_grading_tools(runner, options, &plan->survey, err) < 0)
         return -1;
     if (plan->survey.needs_store && engine_open_store(engine, identity, err) < 0)

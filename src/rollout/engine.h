@@ -18,7 +18,8 @@ struct engine {
 
 /*
  * Fills a zeroed struct, which the caller closes even on failure. It surveys the plan, and opens only what
- * its tasks need. Call it in a fiber, once the settings' folders exist. Borrows its arguments.
+ * its tasks need; if the caller has set `runner.is_driver`, only what checking them does. Call it in a fiber,
+ * once the settings' folders exist. Borrows its arguments.
  */
 int engine_open(struct engine *engine, const struct run_options *options, struct plan *plan,
                 const struct settings *settings, const struct identity *identity, struct error *err);

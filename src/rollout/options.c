@@ -19,6 +19,7 @@
 #define LOCAL_EPISODES_PER_CORE 2
 #define MODEL_EPISODES_PER_CORE 4
 #define FEWEST_MODEL_EPISODES 16
+#define SERVED_EPISODES_PER_CORE 16
 
 const struct parameter prepare_parameters[] = {TASK_FLAGS, {0}};
 
@@ -33,6 +34,10 @@ const struct parameter run_parameters[] = {
      .help = "Episodes of each task."},
     {FLAG("parallel", COUNT, parallel, "N"), .letter = 'j', .least = 1, .most = MOST_PARALLEL,
      .help = "Episodes at once. Otherwise 2 a core, or for a model 4 a core and at least 16."},
+    {FLAG("cluster", TEXT, cluster, "ADDRESS"),
+     .help = "Play on a Ray cluster: its HOST:PORT, auto, or none. Otherwise the setting cluster.address."},
+    {FLAG("node-parallel", COUNT, node_parallel, "N"), .least = 1, .most = MOST_PARALLEL,
+     .help = "There, episodes at once on each node. -j then bounds their sum."},
     TASK_FLAGS,
     {MULTIPLIER("agent-timeout-multiplier", agent), .help = "The same for the agent alone."},
     {MULTIPLIER("grader-timeout-multiplier", grader), .help = "The same for grading alone."},
@@ -368,4 +373,14 @@ uint64_t run_options_parallel(const struct run_options *options)
             return MAX(FEWEST_MODEL_EPISODES, cores * MODEL_EPISODES_PER_CORE);
     }
     return cores * LOCAL_EPISODES_PER_CORE;
+}
+
+uint64_t run_options_room(const struct run_options *options, const struct settings *settings, bool is_served)
+{
+    struct run_options alone = *options;
+
+    alone.parallel = options->node_parallel ? options->node_parallel : settings->cluster.node_parallel;
+    if (is_served && alone.parallel == 0)
+        alone.parallel = usable_cores() * SERVED_EPISODES_PER_CORE;
+    return MIN(run_options_parallel(&alone), MOST_PARALLEL);
 }

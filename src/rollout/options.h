@@ -29,6 +29,8 @@ struct run_options {
     const char *from;
     uint64_t repeats;
     uint64_t parallel; /* 0 to choose from the machine and the agent. */
+    const char *cluster;
+    uint64_t node_parallel;
 };
 
 /* A row for each member but the targets and `plays_nothing`. */
@@ -65,3 +67,5 @@ bool run_options_have_human(const struct run_options *options);
 const char *agent_file(const char *agent);
 /* How many episodes to play at once. */
 uint64_t run_options_parallel(const struct run_options *options);
+/* The same for this machine as one node of a cluster. */
+uint64_t run_options_room(const struct run_options *options, const struct settings *settings, bool is_served);

@@ -5,6 +5,7 @@
 
 #include "base/fiber.h"
 #include "rollout/bucket_journal.h"
+#include "rollout/cluster/scheduler.h"
 #include "rollout/journal_fetch.h"
 #include "task/share/fetch.h"
 
@@ -29,8 +30,29 @@ static int open_inputs(void *argument, struct error *err)
 {
     struct run *run = argument;
 
-    run->plan.source = task_source_open(&run->options.source, run->settings, err);
+    run->plan.source =
+        task_source_open(&run->options.source, run->reading ? run->reading : run->settings, err);
     return run->plan.source ? 0 : -1;
+}
+
+static uint64_t count_unplayed(const void *context)
+{
+    const struct run *run = context;
+
+    return run->plan.survey.pending - MIN(run->progress.ended, run->plan.survey.pending);
+}
+
+static int open_cluster(struct run *run, struct error *err)
+{
+    struct cluster_order order =
+        run->serving.terms ? run->serving : (struct cluster_order){.demand = count_unplayed, .context = run};
+
+    order.settings = run->settings;
+    order.options = &run->options;
+    order.source = run->plan.source;
+    order.run = run->record.id;
+    run->cluster = cluster_open(&order, err);
+    return run->cluster ? 0 : -1;
 }
 
 int run_survey(struct run *run, struct error *err)
@@ -39,6 +61,7 @@ int run_survey(struct run *run, struct error *err)
 
     plan->repeats = run->options.repeats;
     plan->run = &run->record;
+    run->engine.runner.is_driver = !run->reading && cluster_address(&run->options, run->settings);
     if (run->options.source.targets != &run->targets)
         string_list_extend(&run->targets, run->options.source.targets);
     run->options.source.targets = &run->targets;
@@ -51,7 +74,7 @@ int run_survey(struct run *run, struct error *err)
         run->options.from = run->engine.from;
     run->workers = run_options_parallel(&run->options);
     run->workers = MIN(run->workers, plan->survey.pending);
-    return 0;
+    return run->engine.runner.is_driver && run->workers > 0 ? open_cluster(run, err) : 0;
 }
 
 /* Offloaded. The claim comes first, so that no other process can see the run unclaimed. */
@@ -59,7 +82,6 @@ static int store_new_run(void *argument, struct error *err)
 {
     struct run *run = argument;
 
-    id_generate(run->record.id);
     run->record.created = clock_wall();
     run->record.planned = run->plan.survey.pending;
     run->journal = catalog_open(run->settings->home, err);
@@ -72,6 +94,7 @@ static int store_new_run(void *argument, struct error *err)
 int run_begin(struct run *run, const struct run_options *options, struct error *err)
 {
     run->options = *options;
+    id_generate(run->record.id);
     if (settings_make_folders(run->settings, err) < 0 || run_survey(run, err) < 0 ||
         fiber_offload(store_new_run, run, err) < 0)
         return -1;
@@ -173,6 +196,13 @@ static int deliver_backlog(struct run *run, struct listener listener, struct err
     return result;
 }
 
+char *run_describe_pace(const struct run *run)
+{
+    if (run->cluster)
+        return format_string("on Ray at %s", cluster_address(&run->options, run->settings));
+    return format_string("%" PRIu64 " at a time", run->workers);
+}
+
 int run_play(struct run *run, struct listener listener, struct error *err)
 {
     struct schedule schedule = {
@@ -190,7 +220,8 @@ int run_play(struct run *run, struct listener listener, struct error *err)
 
     if (deliver_backlog(run, listener, err) < 0)
         return -1;
-    if (run->workers > 0 && scheduler_play(&schedule, err) < 0)
+    if (run->workers > 0 &&
+        (run->cluster ? cluster_schedule(run->cluster, &schedule, err) : scheduler_play(&schedule, err)) < 0)
         return -1;
     if (run->progress.ended < run->plan.survey.pending)
         return error_set(err, ERROR_INPUT, "tasks vanished from the targets while the run was reading them");
@@ -212,6 +243,7 @@ int run_summarise(struct run *run, struct summary *summary, struct error *err)
 
 void run_close(struct run *run)
 {
+    cluster_close(take_pointer(&run->cluster));
     window_close(&run->window);
     plan_free(&run->plan);
     engine_close(&run->engine);

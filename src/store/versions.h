@@ -54,6 +54,11 @@ int versions_find(struct versions *versions, unsigned kinds, const char *referen
 int versions_find_part(struct versions *versions, const char *folder, const char *mention,
                        struct stored_version *found, struct error *err);
 
+/* Whether those two have found any. */
+bool versions_any_found(const struct versions *versions);
+/* Makes an empty folder a home that has each of those, with its parts. */
+int versions_copy_found(const struct versions *versions, const char *home, struct error *err);
+
 /* Appends an object for each version that `text` names, or for all if it is NULL. docs/versions.md gives the
  * members. */
 int versions_list(struct catalog *catalog, const char *text, json_t *list, struct error *err);

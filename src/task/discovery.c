@@ -163,6 +163,8 @@ static int add_folder(struct found_tasks *found, const char *target, const struc
     AUTO_FREE char *file = is_folder(target) ? NULL : realpath(target, NULL);
     int is_foreign = file ? add_foreign(found, file, settings, err) : 0;
 
+    if (is_foreign > 0)
+        string_list_add(&found->places, file);
     if (is_foreign != 0)
         return is_foreign < 0 ? -1 : 0;
 
@@ -170,6 +172,7 @@ static int add_folder(struct found_tasks *found, const char *target, const struc
 
     if (!path)
         return -1;
+    string_list_add(&found->places, !is_folder(target) && is_built_in(target) ? target : path);
     string_list_add(&found->roots, path);
     if (is_task(path)) {
         add_task(found, path, (size_t)(strrchr(path, '/') + 1 - path));
@@ -206,6 +209,7 @@ static int add_target(struct found_tasks *found, const char *target, const struc
     string_list_add(&found->targets, is_stored ? stored.reference : target);
     if (!is_stored)
         return add_folder(found, target, settings, err);
+    string_list_add(&found->places, stored.reference);
     string_list_add(&found->roots, stored.path);
     add_task(found, stored.path, 0);
     found->tasks[found->count - 1].name = stored.name;
@@ -285,4 +289,5 @@ void found_tasks_free(struct found_tasks *found)
     free(found->tasks);
     string_list_free(&found->roots);
     string_list_free(&found->targets);
+    string_list_free(&found->places);
 }

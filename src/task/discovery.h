@@ -14,6 +14,7 @@ struct found_tasks {
     size_t count;
     struct string_list roots;   /* Real paths that together hold them all. */
     struct string_list targets; /* As given, but each stored version by its whole hash. */
+    struct string_list places;  /* The same, with a real path for each that is neither stored nor built in. */
 };
 
 /* Names are unique, and may be borrowed from `versions`. A target that holds no task is ERROR_INPUT. Free the

@@ -30,6 +30,7 @@ struct runner {
     struct groups *groups; /* See task/group.h. */
     struct grading_tools grading;
     uint64_t seed;    /* The run's. */
+    bool is_driver;   /* It only checks tasks, and others have their images. */
     bool skips_files; /* Nobody will read which files its agents changed. */
 
     const struct episode_store *store;       /* NULL if runner_needs_store() was false of every task. */

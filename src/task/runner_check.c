@@ -103,7 +103,8 @@ static int check_agent(const struct runner *runner, const struct task *task, con
 int runner_check(const struct runner *runner, const struct task *task, struct error *err)
 {
     for (const struct step *step = task->steps; step < task->steps + task->step_count; step++) {
-        if (step->type == STEP_SANDBOX && task_image_check(runner, &step->start, err) < 0)
+        if (step->type == STEP_SANDBOX && !runner->is_driver &&
+            task_image_check(runner, &step->start, err) < 0)
             return error_wrap(err, "task %s", task->name);
         /* This notes which ids of --cast are in use. */
         if (step->type == STEP_AGENT)

@@ -282,6 +282,16 @@ const struct string_list *task_source_world_paths(const struct task_source *sour
     return plan_reader_paths(source->worlds);
 }
 
+const struct string_list *task_source_places(const struct task_source *source)
+{
+    return &source->found.places;
+}
+
+const struct versions *task_source_versions(const struct task_source *source)
+{
+    return source->versions;
+}
+
 void task_source_pin(const struct task_source *source, struct source_options *options)
 {
     options->targets = &source->found.targets;

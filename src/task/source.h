@@ -37,6 +37,10 @@ int task_source_rewind(struct task_source *source, struct error *err);
 const struct string_list *task_source_paths(const struct task_source *source);
 /* The same for the worlds and apps of the tasks that have been read so far. */
 const struct string_list *task_source_world_paths(const struct task_source *source);
+/* The targets, for another machine: each is a real path, a stored version or a built-in bundle's name. */
+const struct string_list *task_source_places(const struct task_source *source);
+/* What found the stored versions that it has read. */
+const struct versions *task_source_versions(const struct task_source *source);
 /* Changes the targets and the data in `options` to names that will always mean the stored versions that they
  * do now. It borrows those. */
 void task_source_pin(const struct task_source *source, struct source_options *options);

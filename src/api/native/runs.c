@@ -155,6 +155,13 @@ static const struct field server_fields[] = {
     {0},
 };
 
+static const struct field node_fields[] = {
+    {"node", FIELD_TEXT, "Its host.", .required = true},
+    {"episodes", FIELD_INTEGER, "In flight there.", .required = true},
+    {"room", FIELD_INTEGER, "The most that it takes. 0 while it is being given back.", .required = true},
+    {0},
+};
+
 static const struct field run_fields[] = {
     {"id", FIELD_TEXT, NULL, .required = true},
     {"name", FIELD_TEXT, NULL, .required = false},
@@ -170,6 +177,8 @@ static const struct field run_fields[] = {
      .required = true},
     {"quarantined", FIELD_TEXTS, "Tasks.", .required = true},
     {"servers", FIELD_OBJECTS, NULL, .required = true, .members = server_fields},
+    {"nodes", FIELD_OBJECTS, "Those of its cluster, if it has one.", .required = true,
+     .members = node_fields},
     {0},
 };
 

@@ -10,6 +10,7 @@
 extern const struct route run_routes[];
 extern const struct route group_routes[];
 extern const struct route episode_routes[];
+extern const struct route share_routes[];
 
 /* The server's runs, or NULL if it serves none. */
 struct served_runs *runs_of_call(const struct call *call, struct error *err);

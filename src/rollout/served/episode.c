@@ -72,3 +72,11 @@ int served_fetch_images(struct served_run *run, const struct task *task, struct 
     condition_wake_all(&run->has_fetcher);
     return result;
 }
+
+int served_get_images(struct served_run *run, const struct task *task, struct task_images *images,
+                      struct error *err)
+{
+    int result = task_images_get(&run->run.engine.runner, task, true, images, err);
+
+    return result < 0 && err->code == CACHE_IS_BUSY ? served_fetch_images(run, task, images, err) : result;
+}

@@ -19,3 +19,6 @@ json_t *served_record_episode(struct served_run *run, struct journal_entry *entr
 /* As task_images_get() with no hurry, a few tasks at a time. */
 int served_fetch_images(struct served_run *run, const struct task *task, struct task_images *images,
                         struct error *err);
+/* The same, unless they are ready. */
+int served_get_images(struct served_run *run, const struct task *task, struct task_images *images,
+                      struct error *err);

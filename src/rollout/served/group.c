@@ -156,6 +156,19 @@ static struct turn_keeper keeper_of(const struct served_group *group)
                                 .first_repeat = group->first_repeat};
 }
 
+static void play_on_cluster(const struct group_play *play, struct posting *posting)
+{
+    struct seat seat = {.task = play->task->task};
+    struct error err;
+
+    posting->from = json_member_string(play->group->wish, "from");
+    if (cluster_take_seat(play->group->run->run.cluster, &seat, NO_DEADLINE, &err) < 0)
+        runner_give_up(seat.task, &err, posting->episode);
+    else
+        cluster_play(&seat, posting);
+    cluster_leave_seat(&seat);
+}
+
 static void play_episode(struct group_member *member, struct journal_entry *entry)
 {
     struct group_play *play = member->play;
@@ -177,10 +190,15 @@ static void play_episode(struct group_member *member, struct journal_entry *entr
     runner.point = play->start.state ? &play->start : runner.point;
     member->lane = entry->episode.lane = &lane;
     entry->flight = flight_begin(&run->run.window.flights, &entry->episode);
-    turn_keeper_play(&keeper, &runner, play->task->task, &play->images, &entry->episode);
+    if (run->run.cluster)
+        play_on_cluster(play,
+                        &(struct posting){.episode = &entry->episode, .keeper = &keeper, .lane = &lane});
+    else
+        turn_keeper_play(&keeper, &runner, play->task->task, &play->images, &entry->episode);
     member->lane = entry->episode.lane = NULL;
     member->has_turn_point = keeper.has_stored;
     lane_close(&lane);
+    json_decref(outcome->policy);
     outcome->policy = version_span_to_json(lane.versions);
 }
 
@@ -261,7 +279,8 @@ static void prepare(struct group_play *play)
     if (play->task && served_is_quarantined(group->run, play->task))
         served_group_settle(group, GROUP_QUARANTINED, "the task's last groups failed");
     if (play->task && recall(play, &err) == 0 &&
-        (group->status != GROUP_UNSETTLED || (load_start(play, &err) == 0 && get_images(play, &err) == 0)))
+        (group->status != GROUP_UNSETTLED || group->run->run.cluster ||
+         (load_start(play, &err) == 0 && get_images(play, &err) == 0)))
         return;
     play->is_tasks_fault = err.kind == ERROR_INPUT;
     if (err.kind != ERROR_CANCELLED)
@@ -363,11 +382,14 @@ static void drop_turn_points(const struct group_play *play)
     const struct served_group *group = play->group;
     const struct run *run = &group->run->run;
     const struct turn_keeper keeper = keeper_of(group);
+    const char *task = json_member_string(group->wish, "task");
 
     for (size_t i = 0; i < group->member_count; i++) {
-        if (group->members[i].has_turn_point || (group->has_past && !group->members[i].episode[0]))
-            turn_keeper_retire(&keeper, run->record.id, json_member_string(group->wish, "task"),
-                               group->first_repeat + i);
+        if (!group->members[i].has_turn_point && (!group->has_past || group->members[i].episode[0]))
+            continue;
+        if (run->cluster)
+            cluster_retire_points(run->cluster, &keeper, task, group->first_repeat + i);
+        turn_keeper_retire(&keeper, run->record.id, task, group->first_repeat + i);
     }
 }
 

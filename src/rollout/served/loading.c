@@ -1,5 +1,6 @@
 /* Brings a served run into memory, new or stored, and takes it out again. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "agent/reins.h"
 #include "base/text.h"
@@ -17,8 +18,13 @@ static void hash_request(const json_t *wish, char hash[HASH_SIZE])
     size_t index;
     json_t *flag;
 
-    json_array_foreach (json_object_get(wish, "flags"), index, flag)
-        string_list_add(&flags, json_string_value(flag));
+    json_array_foreach (json_object_get(wish, "flags"), index, flag) {
+        const char *entry = json_string_value(flag);
+
+        /* A run may go on somewhere else. */
+        if (!starts_with(entry, "cluster=") && !starts_with(entry, "node-parallel="))
+            string_list_add(&flags, entry);
+    }
     string_list_sort(&flags);
 
     AUTO_JSON json_t *request =
@@ -100,6 +106,10 @@ static int gather_tasks(struct served_run *run, struct error *err)
         for (size_t i = 0; i < batch->count; i++) {
             struct task *task = batch->tickets[i].task;
 
+            if (batch->tickets[i].player > 0) {
+                task_release(task);
+                continue;
+            }
             json_object_set_new_nocheck(run->task_indexes, task->name,
                                         json_integer((json_int_t)run->task_count));
             run->tasks = grow_array(run->tasks, run->task_count, sizeof *run->tasks);
@@ -109,6 +119,17 @@ static int gather_tasks(struct served_run *run, struct error *err)
     return 0;
 }
 
+static uint64_t count_demand(const void *context)
+{
+    const struct served_run *run = context;
+    uint64_t demand = run->is_stepped ? run->in_flight : run->demand;
+
+    /* Groups that a slow trainer holds back need no node. */
+    if (run->finished - run->taken < run->terms.ready_size)
+        demand += run->waiting_count * (run->terms.group_size + run->terms.oversample);
+    return MIN(demand, run->terms.parallel);
+}
+
 static int open_engine(struct served_run *run, struct error *err)
 {
     struct run_options *options = &run->run.options;
@@ -116,7 +137,7 @@ static int open_engine(struct served_run *run, struct error *err)
     const char *own_url = options->agent.base_url;
     const json_t *servers = json_object_get(run->stored_terms, "servers");
 
-    if (run_options_agent_count(options) > 1 || run_options_have_human(options))
+    if ((!run->share && run_options_agent_count(options) > 1) || run_options_have_human(options))
         return error_set(err, ERROR_INPUT, "a served run has one agent, and no human");
     run->is_stepped = strcmp(run_options_agent(options, 0), STEP_AGENT_NAME) == 0;
     options->agent.is_stepped = run->is_stepped;
@@ -126,6 +147,8 @@ static int open_engine(struct served_run *run, struct error *err)
     /* A model wants a server to be named, though its calls will go where the policy says. */
     run->first_server = copy_string(json_string_value(json_array_get(servers, 0)));
     options->agent.base_url = own_url ? own_url : run->first_server;
+    run->run.serving = (struct cluster_order){
+        .terms = run->stored_terms, .demand = count_demand, .record = remote_record, .context = run};
 
     int result = run_survey(&run->run, err);
 
@@ -148,6 +171,14 @@ static void begin_lists(struct served_run *run)
     run->policy = policy_new();
     run->run.window.policy = run->policy;
     run->episode_addresses = json_object();
+}
+
+static void start_dispatcher(struct served_run *run)
+{
+    if (!run->is_stepped)
+        run->dispatcher = fiber_start(served_dispatch, run);
+    else
+        run->dispatcher = fiber_start(run->run.cluster ? remote_supervise : stepped_supervise, run);
 }
 
 /* Offloaded. */
@@ -177,7 +208,19 @@ int served_begin(struct served_run *run, json_t *wish, struct error *err)
     if (fiber_offload(claim_run, &run->run, err) < 0 || served_rows_add_run(run, err) < 0)
         return -1;
     window_open(&run->run.window, run->run.settings->home, run->run.record.id);
-    run->dispatcher = fiber_start(run->is_stepped ? stepped_supervise : served_dispatch, run);
+    start_dispatcher(run);
+    return 0;
+}
+
+int served_begin_share(struct served_run *run, const json_t *flags, struct error *err)
+{
+    begin_lists(run);
+    for (size_t i = 0; i < json_array_size(flags); i++)
+        string_list_add(&run->given, json_string_value(json_array_get(flags, i)));
+    if (run_options_load(&run->run.options, &run->run.targets, &run->given, &run->given, err) < 0 ||
+        open_engine(run, err) < 0)
+        return -1;
+    start_dispatcher(run);
     return 0;
 }
 
@@ -209,7 +252,7 @@ int served_load(struct served_run *run, const char *id, json_t *wish, struct err
         open_engine(run, err) < 0 || served_rows_read_work(run, err) < 0)
         return -1;
     window_open(&run->run.window, run->run.settings->home, run->run.record.id);
-    run->dispatcher = fiber_start(run->is_stepped ? stepped_supervise : served_dispatch, run);
+    start_dispatcher(run);
     return 0;
 }
 
@@ -230,6 +273,7 @@ void served_unload(struct served_run *run)
         TAILQ_REMOVE(&run->waiting, group, siblings);
         served_group_free(group);
     }
+    cluster_close(take_pointer(&run->run.cluster));
     for (size_t i = 0; i < run->task_count; i++)
         task_release(run->tasks[i].task);
     catalog_queue_free(run->reader);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "rollout/served/rows.h"
+#include "rollout/served/share.h"
 
 /* A run that no client has called for so long is closed. */
 #define IDLE_SECONDS 3600
@@ -13,6 +14,7 @@ struct served_runs {
     const struct identity *identity;
     struct catalog_queue *queue;
     LIST_HEAD(, served_run) list;
+    LIST_HEAD(, share) shares;
     struct fiber *janitor;
     bool is_draining;
     bool is_locked;
@@ -60,7 +62,7 @@ static struct served_run *find_idle(const struct served_runs *runs)
     struct served_run *run;
 
     LIST_FOREACH (run, &runs->list, siblings) {
-        if (run->holds == 0 && LIST_EMPTY(&run->episodes) &&
+        if (run->holds == 0 && LIST_EMPTY(&run->episodes) && LIST_EMPTY(&run->remote_episodes) &&
             clock_seconds_since(run->last_used) > IDLE_SECONDS)
             return run;
     }
@@ -97,10 +99,13 @@ struct served_runs *served_runs_open(const struct settings *settings, const stru
 void served_runs_drain(struct served_runs *runs)
 {
     struct served_run *run;
+    struct share *share;
 
     if (!runs)
         return;
     runs->is_draining = true;
+    LIST_FOREACH (share, &runs->shares, siblings)
+        link_break(share->link, "the server is stopping");
     LIST_FOREACH (run, &runs->list, siblings) {
         run->is_draining = true;
         condition_wake_all(&run->changed);
@@ -128,6 +133,18 @@ json_t *served_runs_describe(const struct served_runs *runs)
     LIST_FOREACH (run, &runs->list, siblings)
         json_array_insert_new(list, 0, served_run_describe(run));
     return list;
+}
+
+void served_runs_host_share(struct served_runs *runs, struct connection *connection,
+                            const struct buffer *unread)
+{
+    struct share share = {.settings = runs->settings, .identity = runs->identity};
+
+    if (runs->is_draining)
+        return;
+    LIST_INSERT_HEAD(&runs->shares, &share, siblings);
+    share_serve(&share, connection, unread);
+    LIST_REMOVE(&share, siblings);
 }
 
 static struct served_run *hold(struct served_run *run)

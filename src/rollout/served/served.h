@@ -10,6 +10,7 @@
 #include "base/identity.h"
 #include "base/settings.h"
 #include "model/policy.h"
+#include "net/connection.h"
 
 #define MOST_SERVED_PARALLEL 20000
 
@@ -24,6 +25,10 @@ void served_runs_drain(struct served_runs *runs);
 void served_runs_close(struct served_runs *runs);
 /* Those in memory. */
 json_t *served_runs_describe(const struct served_runs *runs);
+
+/* Plays a driver's episodes until it leaves or the server drains. `unread` has come from it already. */
+void served_runs_host_share(struct served_runs *runs, struct connection *connection,
+                            const struct buffer *unread);
 
 /* Begins a run, or takes up the one with that name. These two give a held run. */
 struct served_run *served_run_open(struct served_runs *runs, json_t *wish, struct error *err);

@@ -6,6 +6,10 @@
 #include "rollout/run.h"
 #include "rollout/served/served.h"
 
+#define PLACE_SECONDS 30
+#define SWEEP_SECONDS 1
+/* The code by which the API knows that the server is full. */
+#define NO_PLACE EUSERS
 #define NO_STALENESS_BOUND (-1)
 #define STALE_REASON "its model calls are further from the policy's version than max_staleness"
 
@@ -100,7 +104,10 @@ struct served_run {
     uint64_t successes; /* Episodes that could be used, since it was loaded. */
 
     LIST_HEAD(, stepped) episodes;
-    json_t *episode_addresses; /* By id. */
+    LIST_HEAD(, remote_episode) remote_episodes; /* In their place, on a cluster. */
+    json_t *episode_addresses;                   /* By id. */
+
+    struct share *share; /* Set on a node. */
 };
 
 /* Fails once the run is closing. */
@@ -119,6 +126,8 @@ json_t *served_pick_terms(json_t *request);
 
 /* Each fills a zeroed run, which the caller gives to served_unload() even on failure. */
 int served_begin(struct served_run *run, json_t *wish, struct error *err);
+/* For a node, whose run has its id and terms. `flags` has the targets too. */
+int served_begin_share(struct served_run *run, const json_t *flags, struct error *err);
 /* `wish` may be NULL. */
 int served_load(struct served_run *run, const char *id, json_t *wish, struct error *err);
 /* Fails unless it has the run's targets and flags. */
@@ -139,3 +148,15 @@ const char *group_status_name(enum group_status status);
 
 /* In the place of served_dispatch(): ends the episodes that have been abandoned, and at the close all. */
 void stepped_supervise(void *argument);
+/* For a client's episodes. It gives up after PLACE_SECONDS, and then has none. */
+int stepped_take_places(struct served_run *run, size_t count, struct error *err);
+
+/* The same episodes on a cluster. This one takes over a place. */
+json_t *remote_start(struct served_run *run, struct task *task, uint64_t seed, const json_t *wish,
+                     struct error *err);
+/* Passes a request to an episode's node, and sets `*answer`, to NULL on failure. False if it has ended. */
+bool remote_ask(struct served_run *run, const char *verb, const char *id, json_t *input, json_t **answer,
+                struct error *err);
+/* A cluster_order's `record`, for a run. */
+json_t *remote_record(void *context, const struct buffer *packed, struct error *err);
+void remote_supervise(void *argument);

@@ -9,16 +9,13 @@
 #include "agent/reins.h"
 #include "rollout/served/episode.h"
 #include "rollout/served/rows.h"
+#include "rollout/served/share.h"
 #include "rollout/served/step_view.h"
 #include "rollout/turn_keeper.h"
 #include "task/images.h"
 #include "task/turn_points.h"
 
 #define DEFAULT_TTL_SECONDS 600
-#define PLACE_SECONDS 30
-#define SWEEP_SECONDS 1
-/* The code by which the API knows that the server is full. */
-#define NO_PLACE EUSERS
 
 struct stepped {
     LIST_ENTRY(stepped) siblings;
@@ -69,10 +66,8 @@ static void play_stepped(void *argument)
 
     stepped->entry.flight = flight_begin(&run->run.window.flights, episode);
 
-    int result = task_images_get(&runner, stepped->task, true, &images, &err);
+    int result = served_get_images(run, stepped->task, &images, &err);
 
-    if (result < 0 && err.code == CACHE_IS_BUSY)
-        result = served_fetch_images(run, stepped->task, &images, &err);
     runner.point = stepped->start ? stepped->start : runner.point;
     episode->lane = &lane;
     episode->reins = &stepped->reins;
@@ -83,7 +78,8 @@ static void play_stepped(void *argument)
     episode->lane = NULL;
     task_images_release(&runner, &images);
     served_leave_place(run);
-    stepped->outcome = served_record_episode(run, &stepped->entry);
+    stepped->outcome = run->share ? share_record_episode(run->share, &stepped->entry)
+                                  : served_record_episode(run, &stepped->entry);
     condition_wake_all(&stepped->reins.changed);
 }
 
@@ -117,6 +113,9 @@ static void discard(struct stepped *stepped)
 
 static struct stepped *use(const struct served_run *run, const char *id)
 {
+    if (run->run.cluster)
+        return NULL;
+
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): jansson's is the hash table at hand. */
     struct stepped *stepped =
         (void *)(intptr_t)json_integer_value(json_object_get(run->episode_addresses, id));
@@ -220,6 +219,8 @@ json_t *stepped_start(struct served_run *run, const json_t *wish, struct error *
 
     if (!task || (from && turn_point_check(&point, task->task, err) < 0) || take_place(run, err) < 0)
         return NULL;
+    if (run->run.cluster)
+        return remote_start(run, task->task, seed, wish, err);
 
     AUTO_STEPPED struct stepped *stepped = launch(
         run, task->task, seed, json_member_number(wish, "ttl", DEFAULT_TTL_SECONDS), from ? &point : NULL);
@@ -234,12 +235,21 @@ static json_t *describe_ended(struct served_run *run, const char *id, struct err
     return outcome ? step_view_of_outcome(outcome) : NULL;
 }
 
+/* For an episode that is not in this process. */
+static json_t *ask_elsewhere(struct served_run *run, const char *verb, const char *id, json_t *input,
+                             struct error *err)
+{
+    json_t *answer;
+
+    return remote_ask(run, verb, id, input, &answer, err) ? answer : describe_ended(run, id, err);
+}
+
 json_t *stepped_describe(struct served_run *run, const char *id, struct error *err)
 {
     AUTO_STEPPED struct stepped *stepped = use(run, id);
 
     if (!stepped)
-        return describe_ended(run, id, err);
+        return ask_elsewhere(run, "describe", id, NULL, err);
     return await_rest(stepped, err) < 0 ? NULL
                                         : describe(stepped, stepped->entry.episode.trajectory.count, true);
 }
@@ -269,7 +279,7 @@ json_t *stepped_step(struct served_run *run, const char *id, json_t *turn, struc
         return NULL;
     }
     if (!stepped)
-        return describe_ended(run, id, err);
+        return ask_elsewhere(run, "step", id, turn, err);
 
     size_t first_event = stepped->entry.episode.trajectory.count;
 
@@ -294,7 +304,7 @@ json_t *stepped_cancel(struct served_run *run, const char *id, struct error *err
     AUTO_STEPPED struct stepped *stepped = use(run, id);
 
     if (!stepped)
-        return describe_ended(run, id, err);
+        return ask_elsewhere(run, "cancel", id, NULL, err);
     end_now(stepped);
     return describe(stepped, stepped->entry.episode.trajectory.count, false);
 }
@@ -322,7 +332,7 @@ static int take_point_of(struct stepped *stepped, struct turn_point *point, stru
     return -1;
 }
 
-static int take_places(struct served_run *run, size_t count, struct error *err)
+int stepped_take_places(struct served_run *run, size_t count, struct error *err)
 {
     for (size_t taken = 0; taken < count; taken++) {
         if (take_place(run, err) == 0)
@@ -340,13 +350,16 @@ json_t *stepped_fork(struct served_run *run, const char *id, size_t count, struc
     AUTO(turn_point_free) struct turn_point point = {0};
 
     if (!parent) {
-        AUTO_JSON json_t *ended = describe_ended(run, id, err);
+        AUTO_JSON json_t *input = json_pack("{s:I}", "count", (json_int_t)count);
+        AUTO_JSON json_t *answer = ask_elsewhere(run, "fork", id, input, err);
 
-        if (ended)
+        if (json_is_array(answer))
+            return take_pointer(&answer);
+        if (answer)
             error_fill(err, ERROR_INPUT, "the episode has ended");
         return NULL;
     }
-    if (take_point_of(parent, &point, err) < 0 || take_places(run, count, err) < 0)
+    if (take_point_of(parent, &point, err) < 0 || stepped_take_places(run, count, err) < 0)
         return NULL;
 
     AUTO_FREE struct stepped **children = allocate(count * sizeof(struct stepped *));

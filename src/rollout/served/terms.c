@@ -111,6 +111,18 @@ int served_apply_terms(struct served_run *run, struct error *err)
     return 0;
 }
 
+/* Only the nodes know the versions of the calls in flight. */
+static void spread_terms(struct served_run *run, enum pause_manner manner)
+{
+    struct served_group *group;
+
+    if (!run->run.cluster || run->is_stepped)
+        return;
+    cluster_spread_terms(run->run.cluster, manner);
+    TAILQ_FOREACH (group, &run->running, siblings)
+        served_group_check_staleness(group);
+}
+
 /* It takes effect at once, and is durable on return. Writes keep their order, so the last has them all. */
 int served_run_change(struct served_run *run, json_t *changes, struct error *err)
 {
@@ -128,7 +140,10 @@ int served_run_change(struct served_run *run, json_t *changes, struct error *err
     for (size_t i = 0; i < json_array_size(released); i++)
         served_find_task(run, json_string_value(json_array_get(released, i)), err)->strikes = 0;
     json_object_update_new(run->stored_terms, served_pick_terms(changes));
-    return served_apply_terms(run, err) < 0 ? -1 : served_rows_set_terms(run, released, err);
+    if (served_apply_terms(run, err) < 0)
+        return -1;
+    spread_terms(run, PAUSE_LEAVE);
+    return served_rows_set_terms(run, released, err);
 }
 
 int served_run_pause(struct served_run *run, enum pause_manner manner, struct error *err)
@@ -138,7 +153,10 @@ int served_run_pause(struct served_run *run, enum pause_manner manner, struct er
     policy_pause(run->policy, manner);
     if (served_run_change(run, changes, err) < 0)
         return -1;
-    return manner == PAUSE_LEAVE ? 0 : policy_await_quiet(run->policy, err);
+    if (manner == PAUSE_LEAVE)
+        return 0;
+    spread_terms(run, manner);
+    return policy_await_quiet(run->policy, err);
 }
 
 int served_run_resume(struct served_run *run, json_t *version, struct error *err)
@@ -156,14 +174,15 @@ json_t *served_run_describe(const struct served_run *run)
         if (served_is_quarantined(run, &run->tasks[i]))
             json_array_append_new(quarantined, json_from_text(run->tasks[i].task->name));
     }
-    return json_pack("{s:s, s:s*, s:I, s:I, s:b, s:I, s:I, s:I, s:I, s:I, s:f, s:o, s:o}", "id",
+    return json_pack("{s:s, s:s*, s:I, s:I, s:b, s:I, s:I, s:I, s:I, s:I, s:f, s:o, s:o, s:o}", "id",
                      run->run.record.id, "name", run->name, "tasks", (json_int_t)run->task_count, "version",
                      (json_int_t)policy_version(run->policy), "paused", policy_is_paused(run->policy),
                      "waiting", (json_int_t)run->waiting_count, "running", (json_int_t)run->running_count,
                      "finished", (json_int_t)run->finished, "acknowledged", (json_int_t)run->acknowledged,
                      "in_flight", (json_int_t)run->in_flight, "slowest_start",
                      round(policy_slowest_start(run->policy) * 1e6) / 1e6, "quarantined", quarantined,
-                     "servers", policy_describe_servers(run->policy));
+                     "servers", policy_describe_servers(run->policy), "nodes",
+                     run->run.cluster ? cluster_describe(run->run.cluster) : json_array());
 }
 
 /* That of a task with a world or with steps of its own may have placeholders. */
