@@ -96,8 +96,8 @@ static bool claims_all(const struct http_exchange *http)
 }
 
 static const struct route *const tables[] = {
-    sandbox_routes, command_routes, file_routes,   checkpoint_routes, run_routes,
-    group_routes,   episode_routes, bundle_routes, share_routes, server_routes,     NULL,
+    sandbox_routes, command_routes, file_routes,  checkpoint_routes, run_routes, group_routes,
+    episode_routes, bundle_routes,  share_routes, server_routes,     NULL,
 };
 
 const struct face native_face = {.tables = tables, .claims = claims_all, .fail = native_send_error};
