@@ -367,7 +367,7 @@ static int read_ray_resources(const struct toml_value *table, void *field, struc
 }
 
 static const struct toml_key cluster_keys[] = {
-    {"address", read_text, FIELD(cluster.address), NULL},
+    {"address", settings_read_text, FIELD(cluster.address), NULL},
     {"node_parallel", toml_read_count, FIELD(cluster.node_parallel), NULL},
     {"min_nodes", toml_read_count, FIELD(cluster.min_nodes), NULL},
     {"max_nodes", toml_read_count, FIELD(cluster.max_nodes), NULL},

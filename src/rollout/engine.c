@@ -204,7 +204,7 @@ int engine_open(struct engine *engine, const struct run_options *options, struct
         casting_check_ids(runner->casting, err) < 0)
         return -1;
     if (runner->is_driver)
-        return provider_check_name(options->sandbox, err);
+        return provider_check_name(options->sandbox, settings, err);
     if (open_sandboxes(engine, options->sandbox, plan, identity, err) < 0 ||
         open_grading_tools(runner, options, &plan->survey, err) < 0)
         return -1;

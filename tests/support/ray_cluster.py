@@ -1,10 +1,12 @@
 """A real Ray cluster in a network namespace of its own. Each node has its own address, home and scratch."""
 
 import contextlib
+import http.client
 import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import tempfile
 from pathlib import Path
@@ -20,6 +22,7 @@ HEAD = "127.0.1.1"
 ADDRESS = f"{HEAD}:6379"
 NODE_FLAGS = ["--block", "--disable-usage-stats", "--num-gpus=0", "--object-store-memory=100000000"]
 NODE_FLAGS += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+LISTENING = "0A"
 QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # See ray_peer/command.py.
@@ -34,6 +37,7 @@ QUIET_RAY = {
 
 class Node:
     def __init__(self, cluster, host, *flags, env=None):
+        self.cluster = cluster
         self.host = host
         self.rollcage = Rollcage(cluster.folder / host)
         self.rollcage.enter = cluster.network.enter
@@ -45,7 +49,7 @@ class Node:
             | {"TMPDIR": str(self.temporary), "NODE_ADDRESS": host}
             | (env or {})
         )
-        del own["ROLLCAGE_CONFIG"]
+        del own["ROLLCAGE_CONFIG"], own["ROLLCAGE_OFFLINE"]  # The driver's count.
         self.log = self.rollcage.folder / "ray.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -67,6 +71,30 @@ class Node:
         """The process id of each `rollcage serve` there."""
         pids = [pid for pid, _ in descendants(self.process.pid)]
         return [pid for pid in pids if read_proc(pid, "cmdline").startswith(f"{BINARY}\0serve")]
+
+    def turn_points(self):
+        """How many its home has."""
+        if not (self.rollcage.home / "catalog.db").exists():
+            return 0
+        with contextlib.closing(sqlite3.connect(self.rollcage.home / "catalog.db")) as catalog:
+            return catalog.execute("SELECT count(state) FROM episode_checkpoints").fetchone()[0]
+
+    def ask(self, method, route, headers):
+        """The status with which its one server answers."""
+        [server] = self.servers()
+        sockets = {os.readlink(path) for path in Path(f"/proc/{server}/fd").iterdir()}
+        table = [line.split() for line in read_proc(server, "net/tcp").splitlines()[1:]]
+        own = socket.inet_aton(self.host)[::-1].hex().upper()
+        [port] = [
+            int(row[1][9:], 16)
+            for row in table
+            if row[3] == LISTENING and row[1].startswith(own) and f"socket:[{row[9]}]" in sockets
+        ]
+        with contextlib.closing(http.client.HTTPConnection(self.host, port)) as connection:
+            connection.sock = self.cluster.socket()
+            connection.sock.connect((self.host, port))
+            connection.request(method, route, headers=headers)
+            return connection.getresponse().status
 
     def kill(self):
         """As a power cut would: all stop before any can see another end."""

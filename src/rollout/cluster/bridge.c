@@ -4,105 +4,75 @@
  * with it.
  */
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/host_program.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "net/socket.h"
 #include "rollout/cluster/state.h"
 
 #define EXTRA "pip install 'rollcage[ray]'"
 #define GRACE_SECONDS 15
 #define RESTART_SECONDS 5
-#define LOOK_SECONDS 0.01
-#define LAST_WORDS_SIZE 600
 
 struct bridge {
     struct cluster *cluster;
-    pid_t pid;
-    int output; /* All that it prints. */
+    struct host_child child;
     struct connection *connection;
     bool is_connected; /* To Ray. */
     char *complaint;
+    struct buffer last_words;
 };
-
-static int spawn_python(struct bridge *bridge, char *python, int channel, struct error *err)
-{
-    char *const words[] = {python, (char[]){"-m"}, (char[]){"rollcage.ray"}, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    /* In a session of its own it misses Ctrl-C, and the nodes last until their episodes are journaled. */
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, bridge->output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, bridge->output, STDERR_FILENO);
-    /* Python imports from its folder, and the user's may be a bundle. */
-    posix_spawn_file_actions_addchdir_np(&actions, "/");
-    errno = posix_spawnp(&bridge->pid, python, &actions, &attributes, words, environ);
-
-    int result =
-        errno ? error_errno(err, "a cluster needs Python with `" EXTRA "`; cannot run %s", python) : 0;
-
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return result;
-}
 
 static int start_bridge(struct bridge *bridge, struct error *err)
 {
     AUTO_FREE char *python = host_python();
+    AUTO_FREE char *found = host_program_find(python);
+    AUTO_FD int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    const struct host_program program = {
+        .words = (const char *[]){python, "-m", "rollcage.ray", NULL},
+        .workdir = "/",         /* Python imports from there, and the user's may be a bundle. */
+        .last_signal = SIGCONT, /* It sees its socket close, and has the nodes remove their copies. */
+    };
     int ends[2];
 
-    bridge->output = memfd_create("bridge", MFD_CLOEXEC);
-    if (bridge->output < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (!found)
+        return error_set(err, ERROR_SYSTEM, "a cluster needs Python with `" EXTRA "`, and there is no %s",
+                         python);
+    if (nowhere < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot start %s", python);
 
     AUTO_FD int theirs = ends[1];
 
     bridge->connection = socket_adopt(ends[0], err);
-    return bridge->connection ? spawn_python(bridge, python, theirs, err) : -1;
+    return bridge->connection ? host_child_start(&bridge->child, &program, theirs, nowhere, err) : -1;
 }
 
-static void end_bridge(struct bridge *bridge)
+/* Offloaded. */
+static int end_bridge(void *argument, struct error *err)
 {
-    deadline_t deadline = deadline_in(bridge->is_connected ? GRACE_SECONDS : 0);
-    struct condition never = {0};
+    struct bridge *bridge = argument;
 
-    socket_close(bridge->connection);
-    while (bridge->pid > 0 && waitpid(bridge->pid, NULL, WNOHANG) == 0) {
-        if (clock_now() >= deadline)
-            kill(bridge->pid, SIGKILL);
-        condition_wait_shielded(&never, deadline_in(LOOK_SECONDS));
-    }
+    (void)err;
+    host_child_end(&bridge->child, bridge->is_connected ? GRACE_SECONDS : 0, &bridge->last_words);
+    return 0;
 }
 
 static void explain_end(const struct bridge *bridge, struct error *err)
 {
-    char words[LAST_WORDS_SIZE + 1] = "";
-    off_t size = lseek(bridge->output, 0, SEEK_END);
-    ssize_t count = pread(bridge->output, words, LAST_WORDS_SIZE, MAX(0, size - LAST_WORDS_SIZE));
-    AUTO_FREE char *said = copy_trimmed(count > 0 ? words : "it said nothing");
+    const char *said = buffer_string(&bridge->last_words);
+    const char *missing = strstr(said, "No module named");
 
     if (bridge->complaint)
         error_fill(err, ERROR_SYSTEM, "%s", bridge->complaint);
-    else if (strstr(said, "No module named"))
-        error_fill(err, ERROR_SYSTEM, "a cluster needs `" EXTRA "`: %s", said);
+    else if (missing)
+        error_fill(err, ERROR_SYSTEM, "a cluster needs `" EXTRA "`: %.*s", (int)strcspn(missing, ")\n"),
+                   missing);
     else
         error_fill(err, ERROR_SYSTEM, "the connection to Ray at %s ended: %s", bridge->cluster->address,
-                   said);
+                   *said ? said : "Python said nothing");
 }
 
 static void drop_nodes(struct cluster *cluster, const json_t *number, const char *cause)
@@ -152,7 +122,7 @@ static json_t *write_order(const struct cluster *cluster)
 /* Returns when it has ended, or the fiber is cancelled. */
 static void run_bridge(struct cluster *cluster, struct error *err)
 {
-    struct bridge bridge = {.cluster = cluster, .output = -1};
+    struct bridge bridge = {.cluster = cluster};
     bool has_started = start_bridge(&bridge, err) == 0;
 
     if (has_started) {
@@ -164,10 +134,11 @@ static void run_bridge(struct cluster *cluster, struct error *err)
         link_free(take_pointer(&cluster->bridge));
         drop_nodes(cluster, NULL, "the connection to Ray ended");
     }
-    end_bridge(&bridge);
+    socket_close(bridge.connection);
+    fiber_offload_long(end_bridge, &bridge, err);
     if (has_started)
         explain_end(&bridge, err);
-    close_fd(&bridge.output);
+    buffer_free(&bridge.last_words);
     free(bridge.complaint);
 }
 
