@@ -148,7 +148,7 @@ static int open_engine(struct served_run *run, struct error *err)
     run->first_server = copy_string(json_string_value(json_array_get(servers, 0)));
     options->agent.base_url = own_url ? own_url : run->first_server;
     run->run.serving = (struct cluster_order){
-        .terms = run->stored_terms, .demand = count_demand, .record = remote_record, .context = run};
+        .terms = run->stored_terms, .demand = count_demand, .record = relayed_record, .context = run};
 
     int result = run_survey(&run->run, err);
 
@@ -178,7 +178,7 @@ static void start_dispatcher(struct served_run *run)
     if (!run->is_stepped)
         run->dispatcher = fiber_start(served_dispatch, run);
     else
-        run->dispatcher = fiber_start(run->run.cluster ? remote_supervise : stepped_supervise, run);
+        run->dispatcher = fiber_start(run->run.cluster ? relayed_supervise : stepped_supervise, run);
 }
 
 /* Offloaded. */

@@ -62,7 +62,7 @@ static struct served_run *find_idle(const struct served_runs *runs)
     struct served_run *run;
 
     LIST_FOREACH (run, &runs->list, siblings) {
-        if (run->holds == 0 && LIST_EMPTY(&run->episodes) && LIST_EMPTY(&run->remote_episodes) &&
+        if (run->holds == 0 && LIST_EMPTY(&run->episodes) && LIST_EMPTY(&run->relayed_episodes) &&
             clock_seconds_since(run->last_used) > IDLE_SECONDS)
             return run;
     }

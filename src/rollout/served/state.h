@@ -104,8 +104,8 @@ struct served_run {
     uint64_t successes; /* Episodes that could be used, since it was loaded. */
 
     LIST_HEAD(, stepped) episodes;
-    LIST_HEAD(, remote_episode) remote_episodes; /* In their place, on a cluster. */
-    json_t *episode_addresses;                   /* By id. */
+    LIST_HEAD(, relayed_episode) relayed_episodes; /* In their place, on a cluster. */
+    json_t *episode_addresses;                     /* By id. */
 
     struct share *share; /* Set on a node. */
 };
@@ -152,11 +152,11 @@ void stepped_supervise(void *argument);
 int stepped_take_places(struct served_run *run, size_t count, struct error *err);
 
 /* The same episodes on a cluster. This one takes over a place. */
-json_t *remote_start(struct served_run *run, struct task *task, uint64_t seed, const json_t *wish,
-                     struct error *err);
+json_t *relayed_start(struct served_run *run, struct task *task, uint64_t seed, const json_t *wish,
+                      struct error *err);
 /* Passes a request to an episode's node, and sets `*answer`, to NULL on failure. False if it has ended. */
-bool remote_ask(struct served_run *run, const char *verb, const char *id, json_t *input, json_t **answer,
-                struct error *err);
+bool relayed_ask(struct served_run *run, const char *verb, const char *id, json_t *input, json_t **answer,
+                 struct error *err);
 /* A cluster_order's `record`, for a run. */
-json_t *remote_record(void *context, const struct buffer *packed, struct error *err);
-void remote_supervise(void *argument);
+json_t *relayed_record(void *context, const struct buffer *packed, struct error *err);
+void relayed_supervise(void *argument);

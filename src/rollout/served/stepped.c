@@ -220,7 +220,7 @@ json_t *stepped_start(struct served_run *run, const json_t *wish, struct error *
     if (!task || (from && turn_point_check(&point, task->task, err) < 0) || take_place(run, err) < 0)
         return NULL;
     if (run->run.cluster)
-        return remote_start(run, task->task, seed, wish, err);
+        return relayed_start(run, task->task, seed, wish, err);
 
     AUTO_STEPPED struct stepped *stepped = launch(
         run, task->task, seed, json_member_number(wish, "ttl", DEFAULT_TTL_SECONDS), from ? &point : NULL);
@@ -241,7 +241,7 @@ static json_t *ask_elsewhere(struct served_run *run, const char *verb, const cha
 {
     json_t *answer;
 
-    return remote_ask(run, verb, id, input, &answer, err) ? answer : describe_ended(run, id, err);
+    return relayed_ask(run, verb, id, input, &answer, err) ? answer : describe_ended(run, id, err);
 }
 
 json_t *stepped_describe(struct served_run *run, const char *id, struct error *err)

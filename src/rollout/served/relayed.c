@@ -8,8 +8,8 @@
 
 #include "rollout/served/episode.h"
 
-struct remote_episode {
-    LIST_ENTRY(remote_episode) siblings;
+struct relayed_episode {
+    LIST_ENTRY(relayed_episode) siblings;
     struct served_run *run;
     struct task *task;
     struct seat seat;
@@ -22,7 +22,7 @@ struct remote_episode {
     bool is_over;
 };
 
-static struct remote_episode *find_remote(const struct served_run *run, const char *id)
+static struct relayed_episode *find_relayed(const struct served_run *run, const char *id)
 {
     const json_t *address = run->run.cluster ? json_object_get(run->episode_addresses, id) : NULL;
 
@@ -30,19 +30,19 @@ static struct remote_episode *find_remote(const struct served_run *run, const ch
     return (void *)(intptr_t)json_integer_value(address);
 }
 
-static json_t *record_remote(struct remote_episode *remote)
+static json_t *record_relayed(struct relayed_episode *relayed)
 {
-    remote->has_arrived = true;
+    relayed->has_arrived = true;
 
-    json_t *outcome = served_record_episode(remote->run, &remote->entry);
+    json_t *outcome = served_record_episode(relayed->run, &relayed->entry);
 
-    json_object_del(remote->run->episode_addresses, remote->entry.episode.outcome.episode);
-    remote->is_recorded = true;
-    condition_wake_all(&remote->seat.changed);
+    json_object_del(relayed->run->episode_addresses, relayed->entry.episode.outcome.episode);
+    relayed->is_recorded = true;
+    condition_wake_all(&relayed->seat.changed);
     return outcome;
 }
 
-json_t *remote_record(void *context, const struct buffer *packed, struct error *err)
+json_t *relayed_record(void *context, const struct buffer *packed, struct error *err)
 {
     struct served_run *run = context;
     AUTO(episode_free) struct episode episode = {0};
@@ -53,11 +53,11 @@ json_t *remote_record(void *context, const struct buffer *packed, struct error *
         return NULL;
 
     /* One that ends before its first turn is not known here. */
-    struct remote_episode stranger = {.run = run};
-    struct remote_episode *known = find_remote(run, episode.outcome.episode);
-    struct remote_episode *remote = known ? known : &stranger;
+    struct relayed_episode stranger = {.run = run};
+    struct relayed_episode *known = find_relayed(run, episode.outcome.episode);
+    struct relayed_episode *relayed = known ? known : &stranger;
 
-    if (remote->has_arrived) {
+    if (relayed->has_arrived) {
         error_fill(err, ERROR_SYSTEM, "the episode has an outcome already");
         return NULL;
     }
@@ -65,11 +65,11 @@ json_t *remote_record(void *context, const struct buffer *packed, struct error *
         stranger.entry = served_begin_entry(run, &(struct ticket){.task = task->task}, 0);
         stranger.entry.flight = flight_begin(&run->run.window.flights, &stranger.entry.episode);
     }
-    episode_free(&remote->entry.episode);
-    remote->entry.episode = episode;
+    episode_free(&relayed->entry.episode);
+    relayed->entry.episode = episode;
     episode = (struct episode){0};
 
-    json_t *outcome = record_remote(remote);
+    json_t *outcome = record_relayed(relayed);
 
     journal_entry_free(&stranger.entry);
     return outcome;
@@ -86,85 +86,86 @@ static json_t *ask_node(const struct seat *seat, const char *verb, const char *i
 
 static void hold_place(void *argument)
 {
-    struct remote_episode *remote = argument;
-    struct seat *seat = &remote->seat;
-    struct episode *episode = &remote->entry.episode;
+    struct relayed_episode *relayed = argument;
+    struct seat *seat = &relayed->seat;
+    struct episode *episode = &relayed->entry.episode;
     struct error err;
 
-    while (!remote->has_arrived && !seat_is_lost(seat) &&
+    while (!relayed->has_arrived && !seat_is_lost(seat) &&
            condition_wait(&seat->changed, NO_DEADLINE, &err) == 0)
         continue;
-    if (!remote->has_arrived && !seat_is_lost(seat))
+    if (!relayed->has_arrived && !seat_is_lost(seat))
         json_decref(ask_node(seat, "cancel", episode->outcome.episode, NULL, &err));
-    if (!remote->has_arrived) {
+    if (!relayed->has_arrived) {
         error_fill(&err, fiber_cancelled() ? ERROR_CANCELLED : ERROR_LOST, "its node %s was lost",
                    seat_node(seat));
         episode_fail(episode, &err);
-        json_decref(record_remote(remote));
+        json_decref(record_relayed(relayed));
     }
-    while (!remote->is_recorded || remote->users > 0)
+    while (!relayed->is_recorded || relayed->users > 0)
         condition_wait_shielded(&seat->changed, NO_DEADLINE);
     cluster_leave_seat(seat);
-    served_leave_place(remote->run);
-    remote->is_over = true;
+    served_leave_place(relayed->run);
+    relayed->is_over = true;
 }
 
-static struct remote_episode *new_remote(struct served_run *run, struct task *task)
+static struct relayed_episode *new_relayed(struct served_run *run, struct task *task)
 {
-    struct remote_episode *remote = allocate(sizeof *remote);
+    struct relayed_episode *relayed = allocate(sizeof *relayed);
 
-    *remote = (struct remote_episode){.run = run, .task = task, .seat.task = task};
-    return remote;
+    *relayed = (struct relayed_episode){.run = run, .task = task, .seat.task = task};
+    return relayed;
 }
 
-/* Takes over `remote`, with its place and seat. `view` is the node's first answer about it, or NULL. */
-static void adopt(struct remote_episode *remote, const json_t *view, uint64_t seed)
+/* Takes over `relayed`, with its place and seat. `view` is the node's first answer about it, or NULL. */
+static void adopt(struct relayed_episode *relayed, const json_t *view, uint64_t seed)
 {
-    struct served_run *run = remote->run;
-    struct outcome *outcome = &remote->entry.episode.outcome;
+    struct served_run *run = relayed->run;
+    struct outcome *outcome = &relayed->entry.episode.outcome;
 
     if (!json_member_string(view, "id") || json_object_get(view, "outcome")) {
-        cluster_leave_seat(&remote->seat);
+        cluster_leave_seat(&relayed->seat);
         served_leave_place(run);
-        free(remote);
+        free(relayed);
         return;
     }
-    remote->entry = served_begin_entry(run, &(struct ticket){.task = remote->task}, seed);
+    relayed->entry = served_begin_entry(run, &(struct ticket){.task = relayed->task}, seed);
     snprintf(outcome->episode, ID_SIZE, "%s", json_member_string(view, "id"));
-    outcome->node = copy_string(seat_node(&remote->seat));
+    outcome->node = copy_string(seat_node(&relayed->seat));
     outcome->started = clock_wall();
-    remote->entry.flight = flight_begin(&run->run.window.flights, &remote->entry.episode);
-    json_object_set_new(run->episode_addresses, outcome->episode, json_integer((json_int_t)(intptr_t)remote));
-    LIST_INSERT_HEAD(&run->remote_episodes, remote, siblings);
-    remote->fiber = fiber_start(hold_place, remote);
+    relayed->entry.flight = flight_begin(&run->run.window.flights, &relayed->entry.episode);
+    json_object_set_new(run->episode_addresses, outcome->episode,
+                        json_integer((json_int_t)(intptr_t)relayed));
+    LIST_INSERT_HEAD(&run->relayed_episodes, relayed, siblings);
+    relayed->fiber = fiber_start(hold_place, relayed);
     if (run->is_closing)
-        fiber_cancel(remote->fiber);
+        fiber_cancel(relayed->fiber);
 }
 
-json_t *remote_start(struct served_run *run, struct task *task, uint64_t seed, const json_t *wish,
-                     struct error *err)
+json_t *relayed_start(struct served_run *run, struct task *task, uint64_t seed, const json_t *wish,
+                      struct error *err)
 {
     AUTO_JSON json_t *settled = json_deep_copy(wish);
-    struct remote_episode *remote = new_remote(run, task);
+    struct relayed_episode *relayed = new_relayed(run, task);
     json_t *view = NULL;
 
     json_object_set_new(settled, "task", json_from_text(task->name));
     json_object_set_new(settled, "seed", json_integer((json_int_t)seed));
     for (int losses = 0; !view && losses < MOST_LOST_NODES && (losses == 0 || err->code == LINK_IS_BROKEN);
          losses++) {
-        cluster_leave_seat(&remote->seat);
-        if (cluster_take_seat(run->run.cluster, &remote->seat, deadline_in(PLACE_SECONDS), err) == 0) {
-            view = ask_node(&remote->seat, "start", NULL, settled, err);
+        cluster_leave_seat(&relayed->seat);
+        if (cluster_take_seat(run->run.cluster, &relayed->seat, deadline_in(PLACE_SECONDS), err) == 0) {
+            view = ask_node(&relayed->seat, "start", NULL, settled, err);
         } else if (err->kind == ERROR_TIMEOUT) {
             error_fill(err, ERROR_SYSTEM, "no node has room for another episode; see --node-parallel");
             err->code = NO_PLACE;
         }
     }
-    adopt(remote, view, seed);
+    adopt(relayed, view, seed);
     return view;
 }
 
-static json_t *fork_remote(struct remote_episode *parent, json_t *input, struct error *err)
+static json_t *fork_relayed(struct relayed_episode *parent, json_t *input, struct error *err)
 {
     size_t count = (size_t)json_member_number(input, "count", 1);
     const struct outcome *outcome = &parent->entry.episode.outcome;
@@ -175,7 +176,7 @@ static json_t *fork_remote(struct remote_episode *parent, json_t *input, struct 
     json_t *views = ask_node(&parent->seat, "fork", outcome->episode, input, err);
 
     for (size_t i = 0; i < count; i++) {
-        struct remote_episode *child = new_remote(parent->run, parent->task);
+        struct relayed_episode *child = new_relayed(parent->run, parent->task);
 
         cluster_take_seat_beside(&child->seat, &parent->seat);
         adopt(child, json_array_get(views, i), outcome->seed);
@@ -183,44 +184,44 @@ static json_t *fork_remote(struct remote_episode *parent, json_t *input, struct 
     return views;
 }
 
-bool remote_ask(struct served_run *run, const char *verb, const char *id, json_t *input, json_t **answer,
-                struct error *err)
+bool relayed_ask(struct served_run *run, const char *verb, const char *id, json_t *input, json_t **answer,
+                 struct error *err)
 {
-    struct remote_episode *remote = find_remote(run, id);
+    struct relayed_episode *relayed = find_relayed(run, id);
 
-    if (!remote)
+    if (!relayed)
         return false;
-    remote->users++;
-    *answer = strcmp(verb, "fork") == 0 ? fork_remote(remote, input, err)
-                                        : ask_node(&remote->seat, verb, id, input, err);
+    relayed->users++;
+    *answer = strcmp(verb, "fork") == 0 ? fork_relayed(relayed, input, err)
+                                        : ask_node(&relayed->seat, verb, id, input, err);
 
     bool is_lost = !*answer && err->code == LINK_IS_BROKEN;
 
-    while (is_lost && !remote->is_recorded)
-        condition_wait_shielded(&remote->seat.changed, NO_DEADLINE);
-    remote->users--;
-    condition_wake_all(&remote->seat.changed);
+    while (is_lost && !relayed->is_recorded)
+        condition_wait_shielded(&relayed->seat.changed, NO_DEADLINE);
+    relayed->users--;
+    condition_wake_all(&relayed->seat.changed);
     return !is_lost;
 }
 
-void remote_supervise(void *argument)
+void relayed_supervise(void *argument)
 {
     struct served_run *run = argument;
 
-    while (!run->is_closing || run->in_flight > 0 || !LIST_EMPTY(&run->remote_episodes)) {
+    while (!run->is_closing || run->in_flight > 0 || !LIST_EMPTY(&run->relayed_episodes)) {
         condition_wait_shielded(&run->may_dispatch,
                                 run->is_closing ? clock_now() + MILLISECOND : deadline_in(SWEEP_SECONDS));
         /* Only this fiber takes them out, so the next is still there after a join. */
-        for (struct remote_episode *next = LIST_FIRST(&run->remote_episodes), *remote; (remote = next);) {
-            next = LIST_NEXT(remote, siblings);
-            if (run->is_closing && !remote->is_over)
-                fiber_cancel(remote->fiber);
-            if (!remote->is_over)
+        for (struct relayed_episode *next = LIST_FIRST(&run->relayed_episodes), *relayed; (relayed = next);) {
+            next = LIST_NEXT(relayed, siblings);
+            if (run->is_closing && !relayed->is_over)
+                fiber_cancel(relayed->fiber);
+            if (!relayed->is_over)
                 continue;
-            LIST_REMOVE(remote, siblings);
-            fiber_join(remote->fiber);
-            journal_entry_free(&remote->entry);
-            free(remote);
+            LIST_REMOVE(relayed, siblings);
+            fiber_join(relayed->fiber);
+            journal_entry_free(&relayed->entry);
+            free(relayed);
         }
     }
 }
