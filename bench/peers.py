@@ -1,6 +1,7 @@
 """The commands that start one sandbox with each of the tools that Rollcage is measured against."""
 
 import json
+import os
 import shutil
 import subprocess
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from measure import CLEAN_ENVIRONMENT
 
-DOCKER_CGROUP = "rollcage_bench"  # Relative, so that it lies beneath our own.
+DOCKER_CGROUP = f"rollcage_bench_{os.getpid()}"  # Relative, so that it lies beneath our own.
 
 # BuildKit puts a slash before that name. A cgroup namespace and fresh mounts make our cgroup its root.
 ENTER_DOCKER_HOST = """

@@ -75,11 +75,11 @@ static int call(const struct docker *docker, const char *method, const char *pat
 /* The keeper makes the sandbox's namespaces and mounts, which Docker's own confinement forbids. */
 static json_t *describe_container(const struct docker *docker)
 {
-    json_t *host = json_pack("{s:b,s:s,s:[ss],s:[sss],s:[],s:[],s:[{s:s,s:s,s:s}],s:{s:s}}", "AutoRemove",
-                             true, "NetworkMode", "none", "CapAdd", "SYS_ADMIN", "NET_ADMIN", "SecurityOpt",
-                             "seccomp=unconfined", "apparmor=unconfined", "label=disable", "MaskedPaths",
-                             "ReadonlyPaths", "Devices", "PathOnHost", "/dev/fuse", "PathInContainer",
-                             "/dev/fuse", "CgroupPermissions", "rw", "LogConfig", "Type", "none");
+    json_t *host = json_pack(
+        "{s:b,s:s,s:[sss],s:[sss],s:[],s:[],s:[{s:s,s:s,s:s}],s:{s:s}}", "AutoRemove", true, "NetworkMode",
+        "none", "CapAdd", "SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE", "SecurityOpt", "seccomp=unconfined",
+        "apparmor=unconfined", "label=disable", "MaskedPaths", "ReadonlyPaths", "Devices", "PathOnHost",
+        "/dev/fuse", "PathInContainer", "/dev/fuse", "CgroupPermissions", "rw", "LogConfig", "Type", "none");
 
     return json_pack("{s:s,s:[ss],s:b,s:b,s:b,s:b,s:b,s:b,s:{s:{}},s:o}", "Image", docker->image,
                      "Entrypoint", "/" FOLDER "/" KEEPER_NAME, KEEPER_CONTAINER_ROLE, "AttachStdin", true,

@@ -5,10 +5,14 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-/* A saved machine's clock jumps, which must not look like a fault. */
+/*
+ * A saved machine's clock jumps, which must not look like a fault. Its memory is small beside a host's, so
+ * without overcommit it would refuse mappings that other providers allow.
+ */
 #define KERNEL_ARGUMENTS                                                                 \
     "console=ttyS0 loglevel=2 panic=-1 reboot=t no_timer_check tsc=reliable nowatchdog " \
-    "rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests audit=0 selinux=0 apparmor=0"
+    "rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests audit=0 selinux=0 apparmor=0 "  \
+    "sysctl.vm.overcommit_memory=1"
 
 /* The machine has no network card, display or other device that it could attack. */
 static const char *const common_words[] = {
