@@ -9,6 +9,7 @@ from urllib.parse import quote
 import pytest
 from support.clouds import AWS_KEYS, Cloud, ask, google_storage, seaweedfs
 from support.images import write_busybox_root
+from support.server import eventually
 from support.stores import outcomes, share_everything, unsent
 from support.tasks import write_task
 
@@ -46,39 +47,6 @@ def cloud(request, homes):
 only_s3 = pytest.mark.parametrize("cloud", ["s3"], indirect=True)
 
 
-def test_homes_share_everything_and_large_objects_go_in_parts(homes, cloud):
-    kept = share_everything(homes, filler=10 * MIB)
-    assert cloud.count("^PUT .*(partNumber|upload_id)=") == 3
-
-    home = homes()
-    assert json.loads(home("gc", "--store", "--forget", kept["run"], "--json").stdout)["store_objects"] == 0
-    home("image", "rm", "--store", "tiny")
-    assert "there is no image named" in home("run", homes.folder / "task", status=2).stderr
-    homes.made[0]("store", "send", "--all")
-    assert home.run_one(homes.folder / "task", "--agent", "nop", "--from", kept["episode"])["reward"] == 1
-
-
-def test_each_request_outlasts_a_refusal_a_lost_answer_or_a_broken_download(homes, cloud):
-    tries = {}
-
-    def fail_twice(request):
-        name = request.line, request.headers["Content-Range"], request.headers["Range"]
-        tries[name] = tries.get(name, 0) + 1
-        if "layers" in request.path and request.command == "GET" and not request.headers["Range"]:
-            return request.pass_on(cloud.port, cut=2 * MIB if tries[name] == 1 else None)
-        if tries[name] == 2:
-            request.repeat_to(cloud.port)
-        return request.reply(503) if tries[name] <= 2 else request.pass_on(cloud.port)
-
-    cloud.hook = fail_twice
-    root = write_busybox_root(homes.folder / "root")
-    (root / "filler").write_bytes(os.urandom(6 * MIB))
-    first, second = homes("retry_seconds = 60"), homes("retry_seconds = 60")
-    assert first("image", "import", "tiny", root).stderr == ""
-    assert second.run_one(write_task(homes.folder / "task", image="tiny"))["reward"] == 1
-    assert f"bytes={2 * MIB}-" in [wanted for _, _, wanted in tries]
-
-
 def test_retries_end_and_an_outage_is_then_cheap(homes, cloud):
     cloud.hook = lambda request: request.reply(503)
     home = homes("retry_seconds = 1")
@@ -94,6 +62,17 @@ def test_retries_end_and_an_outage_is_then_cheap(homes, cloud):
     cloud.hook = lambda request: request.pass_on(cloud.port)
     home("store", "send")
     assert outcomes(homes(), played[0]["run"]) == played
+
+
+@only_s3
+def test_a_signal_ends_the_retries(homes, cloud):
+    cloud.hook = lambda request: request.reply(503)
+    home = homes("retry_seconds = 3600")
+    with home.start("run", write_task(homes.folder / "task")) as process:
+        eventually(lambda: cloud.requests)
+        process.terminate()
+        assert "until `rollcage store send`" in process.communicate(timeout=60)[1]
+    assert (process.returncode, "run" in unsent(home)) == (143, True)
 
 
 def test_a_listing_of_many_pages_is_read_to_its_end(homes, cloud):
@@ -135,6 +114,40 @@ def test_s3_refuses_a_wrong_key_and_a_missing_bucket_and_nothing_is_retried(home
     assert "NoSuchBucket" in homes()("store", "fetch", status=1).stderr
 
 
+# SeaweedFS holds up parts for its first 15 seconds, so the tests that send them come last.
+def test_homes_share_everything_and_large_objects_go_in_parts(homes, cloud):
+    kept = share_everything(homes, filler=10 * MIB)
+    assert cloud.count("^PUT .*(partNumber|upload_id)=") == 3
+
+    home = homes()
+    assert json.loads(home("gc", "--store", "--forget", kept["run"], "--json").stdout)["store_objects"] == 0
+    home("image", "rm", "--store", "tiny")
+    assert "there is no image named" in home("run", homes.folder / "task", status=2).stderr
+    homes.made[0]("store", "send", "--all")
+    assert home.run_one(homes.folder / "task", "--agent", "nop", "--from", kept["episode"])["reward"] == 1
+
+
+def test_each_request_outlasts_a_refusal_a_lost_answer_or_a_broken_download(homes, cloud):
+    tries = {}
+
+    def fail_twice(request):
+        name = request.line, request.headers["Content-Range"], request.headers["Range"]
+        tries[name] = tries.get(name, 0) + 1
+        if "layers" in request.path and request.command == "GET" and not request.headers["Range"]:
+            return request.pass_on(cloud.port, cut=2 * MIB if tries[name] == 1 else None)
+        if tries[name] == 2:
+            request.repeat_to(cloud.port)
+        return request.reply(503) if tries[name] <= 2 else request.pass_on(cloud.port)
+
+    cloud.hook = fail_twice
+    root = write_busybox_root(homes.folder / "root")
+    (root / "filler").write_bytes(os.urandom(6 * MIB))
+    first, second = homes("retry_seconds = 60"), homes("retry_seconds = 60")
+    assert first("image", "import", "tiny", root).stderr == ""
+    assert second.run_one(write_task(homes.folder / "task", image="tiny"))["reward"] == 1
+    assert f"bytes={2 * MIB}-" in [wanted for _, _, wanted in tries]
+
+
 @only_s3
 def test_an_upload_that_fails_is_aborted_and_one_that_was_left_is_swept(homes, cloud):
     root = write_busybox_root(homes.folder / "root")
@@ -148,7 +161,8 @@ def test_an_upload_that_fails_is_aborted_and_one_that_was_left_is_swept(homes, c
 
     def upload(key, year):
         key = f"{cloud.prefix}/{key}".replace("&", "&amp;")
-        return f"<Upload><Key>{key}</Key><UploadId>u</UploadId><Initiated>{year}-01-01T00:00:00.000Z</Initiated></Upload>"
+        start = f"<Initiated>{year}-01-01T00:00:00.000Z</Initiated>"
+        return f"<Upload><Key>{key}</Key><UploadId>u</UploadId>{start}</Upload>"
 
     listed = upload("objects/layers/old", 2020) + upload("objects/layers/new", 2999) + upload("theirs", 2020)
     cloud.hook = lambda request: (

@@ -173,7 +173,8 @@ def test_a_helper_that_is_missing_or_fails_is_named_and_is_no_fault_of_the_task(
     log_in(rollcage, credHelpers={registry.address: "test"})
     outcome = rollcage.run_one(task(image=registry.add("app")), status=1)
     assert (outcome["reward"], outcome["fault"]) == (None, "infra")
-    assert "docker-credential-test gave no login" in outcome["error"] and cause in outcome["error"]
+    assert "docker-credential-test gave no login" in outcome["error"]
+    assert cause in outcome["error"]
 
 
 @pytest.mark.parametrize("asks", [False, True])

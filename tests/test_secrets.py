@@ -3,9 +3,12 @@
 import base64
 import json
 
+import pytest
+from support.catalog import sql
 from support.clouds import AWS_KEYS, Cloud
 from support.docs import fenced
-from support.model_server import Reply, run
+from support.model_server import Reply, failure, run
+from support.program import json_lines
 from support.rollouts import Service, policy
 from support.runs import model_flags
 from support.server import Server
@@ -91,6 +94,41 @@ def test_a_sandbox_has_the_values_and_no_log_outcome_trajectory_store_or_model_d
     written = [path.read_bytes().decode("latin-1") for path in [*files, service.log]]
     written += [good.stdout, good.stderr, bad.stdout, bad.stderr, str([r.body for r in model.requests])]
     assert [text[text.index("Vq7") - 80 :][:200] for text in written if "Vq7" in text] == []
+
+
+@pytest.mark.parametrize("image", ["host", "busybox"])
+def test_an_episode_resumes_with_its_secrets_but_not_from_a_point_that_lost_one(
+    rollcage, task, request, image
+):
+    commands = [
+        "cd /tmp; MINE=1; export GOOGLE=other",
+        "COPY=$PLAIN",
+        'echo "$MINE $GOOGLE $COPY $FILED" > seen',
+    ]
+    image = request.getfixturevalue(image) if image == "busybox" else image
+    has_seen = check('[ "$(cat /tmp/seen)" = "1 other $PLAIN $FILED" ]')
+    folder = task(image=image, environment=wanting("PLAIN", "FILED", "GOOGLE"), test=has_seen)
+    steps = [
+        run(commands[0]),
+        run(commands[1]),
+        failure(400),
+        run(commands[1]),
+        run(commands[2]),
+        Reply("Done."),
+    ]
+    with Cloud(answer_as_managers) as cloud, policy(*steps) as model:
+        grant(rollcage, cloud)
+        first = rollcage.run_one(folder, *model_flags(model), "--checkpoint-seconds", 0, status=1)
+        [[state]] = sql(rollcage, "SELECT state FROM episode_checkpoints WHERE state IS NOT NULL")
+        [second] = json_lines(rollcage("resume", first["run"], "--json").stdout)
+
+    shell = base64.b64decode(json.loads(state.splitlines()[0])["state"]["progress"]["shell"])
+    assert (b"MINE" in shell, b"Vq7" in shell, second["from"][16:], second["reward"]) == (
+        True,
+        False,
+        "@1",
+        1,
+    )
 
 
 def test_a_secret_that_cannot_be_read_stops_the_run_and_is_named(rollcage, task):

@@ -1,9 +1,10 @@
 """Homes that share a folder as their store. test_cloud_stores.py has S3 and Google Cloud Storage."""
 
 import json
+import subprocess
 
 from support.images import image_names, write_busybox_root
-from support.model_server import HANG, Reply, run
+from support.model_server import HANG, Reply, failure, run
 from support.program import json_lines
 from support.rollouts import Service, policy, rewards, turn, write_tasks
 from support.runs import model_flags, run_id
@@ -43,7 +44,8 @@ def test_a_second_home_gets_images_checkpoints_and_trajectories_and_gc_takes_onl
     third = homes()
     assert json.loads(third("store", "fetch", "--json").stdout) == {"episodes": 2}
     assert json.loads(third("store", "fetch", kept["run"], "--json").stdout) == {"episodes": 0}
-    assert len(json_lines(third("runs", "--json").stdout)) == 2
+    assert [listed["run"] for listed in json_lines(third("runs", "--json").stdout)][1:] == [kept["run"]]
+    assert json_lines(homes()("regrade", kept["run"], "--json").stdout)[0]["change"] == "same"
 
     def sweep(*flags):
         return json.loads(third("gc", "--store", "--json", *flags).stdout)["store_objects"]
@@ -113,6 +115,10 @@ def test_a_group_goes_on_from_its_lineage_on_another_server_and_kept_turns_fork_
 
             starts = [member.outcome.details["from"] for member in group.episodes]
             assert len(set(starts)) == 2
+            assert (
+                homes()("export", "jsonl", training.id).stdout
+                == heir.rollcage("export", "jsonl", training.id).stdout
+            )
             model.requests.clear()
             training.submit("a", from_=starts[0].replace("@3", "@2"), size=1)
             assert (rewards(training.take()[0]), list(map(turn, model.requests))) == ([1], [2, 3, 4])
@@ -192,10 +198,25 @@ def test_what_is_damaged_is_refused_and_can_be_mended(homes, rollcage, tmp_path)
     assert (reader.run_one(task)["reward"], outcomes(reader, earlier["run"])) == (1, [earlier])
 
 
-def test_an_image_is_built_by_one_home_for_all(homes, tmp_path):
+def test_an_image_is_pulled_and_built_by_one_home_for_all(homes, registry, tmp_path):
     first, second = homes(), homes()
-    first("image", "import", "tiny", write_busybox_root(tmp_path / "root"))
-    recipe = "FROM tiny\nRUN head -c 9 /dev/urandom > /stamp"
-    task = write_task(tmp_path / "task", dockerfile=recipe)
+    registry.connect(first, f"[store]\n{homes.table}")
+    root = write_busybox_root(tmp_path / "root")
+    registry.add_layers("base", subprocess.check_output(["tar", "--owner=0", "--group=0", "-cC", root, "."]))
+    task = write_task(tmp_path / "task", dockerfile="FROM base\nRUN head -c 9 /dev/urandom > /stamp")
     assert first.run_one(task)["image_digest"] == second.run_one(task)["image_digest"]
-    assert len(homes.keys("images")) == 2
+    assert (registry.pulls("base"), len(homes.keys("images"))) == (1, 2)
+
+
+def test_two_homes_that_played_the_same_attempt_keep_both_outcomes(homes, tmp_path):
+    first, second = homes(), homes()
+    with policy(failure(400)) as model:
+        lost = first.run_one(write_tasks(tmp_path / "t", "a"), *model_flags(model), status=1)
+        model.script(work)
+        mend = cut_off(homes)
+        [one] = json_lines(first("resume", lost["run"], "--json", status=1).stdout)
+        mend()
+        _, other = json_lines(second("resume", lost["run"], "--json").stdout)
+    first("store", "send")
+    assert (one["attempt"], other["attempt"]) == (1, 1)
+    assert outcomes(second, lost["run"]) == [lost, other, one]

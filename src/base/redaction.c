@@ -87,6 +87,16 @@ static void add_url_form(const char *name, const char *value, const char *unesca
     add_form(name, text.data, text.size);
 }
 
+/* As bash's `declare -p` and `export` print it. */
+static void add_shell_form(const char *name, const char *value)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    for (; *value; value++)
+        buffer_printf(&text, strchr("\"$\\`", *value) ? "\\%c" : "%c", *value);
+    add_form(name, text.data, text.size);
+}
+
 /* Within a longer text a value may start at any of three places in a group. Only whole groups are certain. */
 static void add_base64_forms(const char *name, const char *value)
 {
@@ -107,6 +117,7 @@ void redaction_add(const char *name, const char *value)
     add_json_forms(name, whole, 0);
     add_url_form(name, whole, "-._~");
     add_url_form(name, whole, "-._~/");
+    add_shell_form(name, whole);
     add_base64_forms(name, whole);
     for (char *rest = whole, *line; (line = strsep(&rest, "\n"));) {
         AUTO_FREE char *trimmed = copy_trimmed(line);
@@ -160,6 +171,13 @@ static bool hide(const char *bytes, size_t size, struct buffer *hidden)
     }
     buffer_append(hidden, bytes + done, size - done);
     return true;
+}
+
+bool has_secret(const char *text)
+{
+    AUTO_BUFFER struct buffer hidden = {0};
+
+    return forms && hide(text, strlen(text), &hidden);
 }
 
 bool redact_buffer(struct buffer *text)

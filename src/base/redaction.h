@@ -11,6 +11,7 @@
 
 /* Hides the value from now on, for the life of the process. */
 void redaction_add(const char *name, const char *value);
+bool has_secret(const char *text);
 
 /* These return whether they changed anything. */
 bool redact_buffer(struct buffer *text);

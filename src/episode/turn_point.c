@@ -11,7 +11,6 @@
 
 #include "base/fiber.h"
 #include "base/file.h"
-#include "base/redaction.h"
 #include "episode/bucket_checkpoints.h"
 #include "episode/trajectory_json.h"
 #include "store/stored_changes.h"
@@ -85,7 +84,6 @@ static int pack(void *argument, struct error *err)
     AUTO_JSON json_t *head = json_pack("{s:i, s:I, s:O}", "version", STATE_VERSION, "steps",
                                        (json_int_t)point->step_count, "state", point->state);
 
-    redact_json(&head);
     json_write(&shipment->state, head);
     buffer_append_string(&shipment->state, "\n");
     trajectory_write(&point->trajectory, &shipment->state);

@@ -198,14 +198,25 @@ static int add_ids(const char *prefix, struct string_list *ids, struct error *er
     return 0;
 }
 
+static int oldest_first(const void *one, const void *other)
+{
+    int64_t first = ((const struct bucket_entry *)one)->written_at;
+    int64_t second = ((const struct bucket_entry *)other)->written_at;
+
+    return (first > second) - (first < second);
+}
+
+/* The home lists its runs in the order in which it got them. */
 int journal_fetch_all(struct catalog *catalog, uint64_t *count, struct error *err)
 {
-    AUTO_STRINGS struct string_list runs = {0};
+    AUTO_LISTING struct bucket_listing runs = {0};
 
-    if (add_ids("runs/", &runs, err) < 0)
+    if (bucket_list("runs/", &runs, err) < 0)
         return -1;
+    if (runs.count > 0)
+        qsort(runs.entries, runs.count, sizeof *runs.entries, oldest_first);
     for (size_t i = 0; i < runs.count; i++) {
-        if (fetch_run(catalog, runs.items[i], count, err) < 0)
+        if (fetch_run(catalog, strrchr(runs.entries[i].key, '/') + 1, count, err) < 0)
             return -1;
     }
     return 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/redaction.h"
 #include "episode/bucket_checkpoints.h"
 
 static bool is_due(const struct turn_keeper *keeper, uint64_t turn)
@@ -24,9 +25,13 @@ static bool wants(void *context, uint64_t turn)
     return is_asked(keeper, turn) || keeper->options->keep_turns || is_due(keeper, turn);
 }
 
-/* An episode that lost a process could earn less for it, so none resumes from such a point. */
-static int store(struct turn_keeper *keeper, const struct turn_point *point, struct error *err)
+/* An episode that lost a process or a secret could earn less for it, so none resumes from such a point. */
+static int store(struct turn_keeper *keeper, struct turn_point *point, struct error *err)
 {
+    if (redact_json(&point->state))
+        json_object_set_new(point->state, "loss",
+                            json_string("a secret was in its shell or its steps' values"));
+
     bool keeps = keeper->options->keep_turns;
     const char *resumes = turn_point_loss(point) ? NULL : keeper->resumes;
 

@@ -12,9 +12,11 @@
 #include <string.h>
 
 #include "base/id.h"
+#include "base/redaction.h"
 #include "base/text.h"
 #include "sandbox/files.h"
 #include "sandbox/process_channel.h"
+#include "sandbox/provider.h"
 
 #define SAVE_SIGNAL SIGSTKFLT /* Linux never sends it, and no script traps it. */
 #define SAVED_STATUS 86
@@ -24,6 +26,7 @@
 #define END_OF_STATE "# end"
 #define MARKER_SIZE ID_SIZE
 #define STATUS_DIGITS 3
+#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 struct dialect {
     const char *program;
@@ -31,15 +34,17 @@ struct dialect {
     int spare_fd;        /* Used for a moment, so that `exec >file` lasts for one call only. */
     const char *tested;  /* Keeps `set -e` off the call's own status, though not off its commands. */
     const char *reader;  /* Ends the first line. */
-    const char *save;    /* Prints a script that restores the state, with builtins alone. */
+    /* These two print a script that restores the state, with builtins alone. */
+    const char *save_variables;
+    const char *save_the_rest;
 };
 
 /* Bash runs every call from within its first line, so that its messages count the lines of the call. */
 static const struct dialect dialects[] = {
     {"bash", "builtin", 31,
-     " && :", "while IFS= builtin read -r __call; do builtin eval \"$__call\"; done; exit",
-     "shopt -p; declare -p; declare -f; alias -p; trap -p; umask -p; printf 'cd -- %q\\n' \"$PWD\""},
-    {"sh", "command", 9, "", ":", "set; export -p; trap; printf 'umask '; umask; echo 'cd -- \"$PWD\"'"},
+     " && :", "while IFS= builtin read -r __call; do builtin eval \"$__call\"; done; exit", "declare -p",
+     "shopt -p; declare -f; alias -p; trap -p; umask -p; printf 'cd -- %q\\n' \"$PWD\""},
+    {"sh", "command", 9, "", ":", "set; export -p", "trap; printf 'umask '; umask; echo 'cd -- \"$PWD\"'"},
 };
 
 struct shell {
@@ -168,8 +173,8 @@ static void start_shell(struct shell *shell, struct buffer *script)
         .reports_start = true,
     };
     AUTO_FREE char *trap =
-        format_string("set +eux; __call=1; { %s; } >|%s 2>&- && __call=%d; trap - EXIT; exit $__call",
-                      dialect->save, shell->state_file, SAVED_STATUS);
+        format_string("set +eux; __call=1; { %s; %s; } >|%s 2>&- && __call=%d; trap - EXIT; exit $__call",
+                      dialect->save_variables, dialect->save_the_rest, shell->state_file, SAVED_STATUS);
 
     shell->process = process_start(shell->box, &command, sort_output, shell);
     /* Outside a call the shell is silent, so that `set -x` shows only the caller's commands. */
@@ -345,12 +350,33 @@ static int read_state_file(struct shell *shell, struct buffer *state, struct err
     return 0;
 }
 
+/* It leaves out those that still hold the secret that the sandbox gave them, as the next sandbox will too. */
+static char *command_to_save_variables(const struct shell *shell)
+{
+    const char *command = dialects[shell->dialect].save_variables;
+    AUTO_BUFFER struct buffer omissions = {0};
+
+    for (size_t i = 0; i < shell->box->env.count; i++) {
+        const char *name = shell->box->env.items[i];
+        int length = (int)strspn(name, NAME_LETTERS);
+
+        if (length == 0 || name[length] != '=' || strchr("0123456789", *name) ||
+            !has_secret(name + length + 1))
+            continue;
+        buffer_printf(&omissions, "case ${%.*s-} in ", length, name);
+        append_quoted(&omissions, name + length + 1, false);
+        buffer_printf(&omissions, ") unset %.*s || :;; esac; ", length, name);
+    }
+    return omissions.size > 0 ? format_string("(%s%s)", omissions.data, command) : copy_string(command);
+}
+
 /* Through a file, because background jobs may be writing to the shell's output. */
 static int take_state(struct shell *shell, struct buffer *state, struct error *err)
 {
+    AUTO_FREE char *variables = command_to_save_variables(shell);
     AUTO_FREE char *script =
-        format_string("{ { %s; set +o; echo '" END_OF_STATE "'; } >|%s || :; } 2>/dev/null",
-                      dialects[shell->dialect].save, shell->state_file);
+        format_string("{ { %s; %s; set +o; echo '" END_OF_STATE "'; } >|%s || :; } 2>/dev/null", variables,
+                      dialects[shell->dialect].save_the_rest, shell->state_file);
     struct command_result ignored = {0};
 
     if (shell->process && shell->process->channel.done)

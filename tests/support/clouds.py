@@ -1,4 +1,4 @@
-"""Servers on loopback in the clouds' places: SeaweedFS, an emulator of Google's storage, and a scripted one."""
+"""Servers on loopback in the clouds' places: SeaweedFS, an emulator of Google's storage, and a script."""
 
 import contextlib
 import hashlib
@@ -70,7 +70,6 @@ def seaweedfs(folder):
     command += ["-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3", "-filer.localSocket=filer"]
     command += ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-volume.minFreeSpace=0"]
     command += [f"-{name}={port}" for name, port in ports.items()]
-    # It would wait 15 seconds before it made a second volume.
     with running(folder, command, WEED_MASTER_VOLUME_GROWTH_COPY_1="1"):
         filer = ports["filer.port"]
         eventually(lambda: getattr(ask(filer, "PUT", "/buckets/shared/x", b"x"), "status", 0) == 201, 120)

@@ -29,10 +29,10 @@ static void sweep_free(struct sweep *sweep)
 static bool is_object(const char *key)
 {
     size_t length = strlen(key);
-    const char *hash = length > HASH_SIZE ? key + length - (HASH_SIZE - 1) : "";
 
-    return strspn(hash, "0123456789abcdef") == HASH_SIZE - 1 &&
-           (starts_with(key, BUCKET_OBJECTS) || hash[-1] == '.');
+    return length > HASH_SIZE &&
+           strspn(key + length - (HASH_SIZE - 1), "0123456789abcdef") == HASH_SIZE - 1 &&
+           (starts_with(key, BUCKET_OBJECTS) || key[length - HASH_SIZE] == '.');
 }
 
 /* A record that cannot be read stops it, since that may need any object. */

@@ -1,5 +1,7 @@
 #include "store/cloud/aws.h"
 
+#include <ctype.h>
+
 #include "base/settings_keys.h"
 #include "base/text.h"
 
@@ -23,7 +25,7 @@ static void add_entry(const char *line, struct string_list *profile)
     AUTO_FREE char *value = copy_trimmed(strchr(line, '=') + 1);
 
     for (char *letter = key; *letter; letter++)
-        *letter = *letter >= 'A' && *letter <= 'Z' ? (char)(*letter - 'A' + 'a') : *letter;
+        *letter = (char)tolower((unsigned char)*letter);
     if (*value)
         environment_set(profile, key, value);
 }
