@@ -1,10 +1,8 @@
 """`rollcage doctor`, on hosts that are broken for real inside private namespaces."""
 
-import shlex
-import subprocess
-
 import pytest
-from support.program import BINARY, IS_ROOT, has_many_ids, json_lines
+from support.host import on_broken_host
+from support.program import IS_ROOT, has_many_ids, json_lines
 from support.world_tasks import Town
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
@@ -13,17 +11,6 @@ WITHOUT_MOUNTS = "setpriv --bounding-set -sys_admin"
 
 def by_check(text):
     return {line["check"]: line for line in json_lines(text)}
-
-
-def on_broken_host(rollcage, unshare, setup, *arguments):
-    command = f"{setup} {shlex.join(map(str, [BINARY, *arguments]))}"
-    return subprocess.run(
-        ["unshare", *unshare, "sh", "-c", command],
-        env=rollcage.env,
-        capture_output=True,
-        text=True,
-        timeout=60,
-    )
 
 
 def test_a_working_host_passes_and_its_gaps_come_with_fixes(rollcage):

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import signal
 import textwrap
 from pathlib import Path
 
 import pytest
-from support.program import IS_ROOT, Rollcage
+from support.host import on_broken_host
+from support.program import IS_ROOT, Rollcage, json_lines
 from support.providers import open_provider, program_settings
 from support.server import Server, eventually
 from support.tasks import check
@@ -65,6 +67,13 @@ def test_what_is_missing_is_named(rollcage, task, name, settings, message):
     result = rollcage("run", task(), "--agent", "nop", "--sandbox", name, "--json", status=None)
     assert (result.returncode > 0, result.stdout) == (True, "")
     assert message in result.stderr
+
+
+def test_the_doctor_checks_the_chosen_provider(rollcage, scripted):
+    scripted("")
+    assert re.search("ok +provider +own has what it needs", rollcage("doctor").stdout)
+    rollcage.configure('[sandbox]\nprovider = "e2b"')
+    assert re.search("broken +provider .*E2B_API_KEY", rollcage("doctor", status=1).stdout)
 
 
 def test_the_flag_wins_over_the_setting(rollcage, task):
@@ -155,6 +164,15 @@ def test_a_parked_machine_wakes_in_another_process_and_one_that_dies_is_lost(tmp
             os.kill(qemu, signal.SIGKILL)
             with box.server.send("POST", box.route + "/exec", {"command": "true"}) as response:
                 assert json.load(response)["error"]["code"] in ("sandbox_lost", "not_found")
+
+
+@pytest.mark.peers
+@needs_root
+def test_docker_serves_a_host_that_allows_no_namespaces(task, tmp_path):
+    setup = "echo 0 > /proc/sys/user/max_user_namespaces && setpriv --bounding-set -all"
+    with open_provider("docker", tmp_path) as provider:
+        run = on_broken_host(provider.rollcage, ["--map-root-user"], setup, "run", task(), "--json")
+    assert [outcome["reward"] for outcome in json_lines(run.stdout)] == [1], run.stderr
 
 
 @pytest.mark.peers

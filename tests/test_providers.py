@@ -179,9 +179,8 @@ def test_files_go_into_forks(server, box):
 def test_a_web_server_survives_checkpoint_and_fork(provider, server, box, has_it):
     """Its count of requests is only in a shell's memory."""
     answer = "printf 'HTTP/1.0 200 OK\\r\\n\\r\\n'; echo > /tmp/ask; cat /tmp/tell"
-    box.out(
-        f"cd /tmp; mkfifo ask tell; mkdir cgi-bin; cat > cgi-bin/n <<'.'\n#!/bin/sh\n{answer}\n.\nchmod +x */n"
-    )
+    box("PUT", "/files", f"#!/bin/sh\n{answer}\n", path="/tmp/cgi-bin/n")
+    box.out("cd /tmp; mkfifo ask tell; chmod +x cgi-bin/n")
     box(
         "POST",
         "/commands",

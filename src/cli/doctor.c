@@ -73,6 +73,21 @@ static int try_sandbox(const struct invocation *call, struct findings *findings,
     return result;
 }
 
+/* It starts no sandbox, since that may cost money. */
+static bool check_chosen_provider(const struct invocation *call, struct findings *findings)
+{
+    struct error problem;
+    struct provider *provider = provider_open(NULL, &call->settings, &call->identity, &problem);
+    bool opens = provider != NULL;
+
+    if (opens)
+        findings_add(findings, "provider", HEALTH_OK, NULL, "%s has what it needs here", provider->name);
+    else
+        findings_add(findings, "provider", HEALTH_BROKEN, NULL, "%s", problem.message);
+    provider_close(provider);
+    return opens;
+}
+
 static void append_text(struct buffer *text, const struct finding *finding)
 {
     buffer_printf(text, "%-7s%-12s", health_names[finding->health], finding->check);
@@ -106,6 +121,8 @@ static int examine_host(struct invocation *call, struct error *err)
     if (!works)
         findings_add(&findings, "sandbox", HEALTH_BROKEN, NULL, "%s", problem.message);
     diagnose_host(&call->settings, &call->identity, works, &findings);
+    if (call->settings.provider && strcmp(call->settings.provider, NATIVE_PROVIDER) != 0)
+        works = check_chosen_provider(call, &findings);
 
     for (size_t i = 0; i < findings.count; i++)
         (call->json ? append_json : append_text)(&text, &findings.items[i]);
@@ -117,9 +134,9 @@ static int examine_host(struct invocation *call, struct error *err)
 const struct command doctor_command = {
     .name = "doctor",
     .summary = "Check that this host can make sandboxes, and say how to mend what it lacks.",
-    .details = "Each check is ok, weak (sandboxes work, with less) or broken. The exit status is 1 when a "
-               "trial sandbox "
-               "does not run.",
+    .details =
+        "Each check is ok, weak (sandboxes work, with less) or broken. The exit status is 1 when a "
+        "trial sandbox does not run, or, if the settings choose another provider, when that lacks something.",
     .json_help = "Print each check as one line of JSON.",
     .needs = NEEDS_IDENTITY,
     .run = examine_host,

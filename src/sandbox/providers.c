@@ -55,8 +55,6 @@ void provider_close(struct provider *provider)
 {
     if (!provider)
         return;
-
-    AUTO_FREE char *name = provider->name;
-
+    free(take_pointer(&provider->name));
     provider->type->close(provider);
 }

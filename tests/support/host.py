@@ -1,7 +1,11 @@
 """What a run looks like from the host: its processes, cgroups and memory."""
 
+import shlex
+import subprocess
 import time
 from pathlib import Path
+
+from support.program import BINARY
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 
@@ -56,3 +60,14 @@ def cgroup_folders(pid):
 def peak_memory(pid):
     """In KiB."""
     return int(read_proc(pid, "status").partition("VmHWM:")[2].split()[0])
+
+
+def on_broken_host(rollcage, unshare, setup, *arguments):
+    command = f"{setup} {shlex.join(map(str, [BINARY, *arguments]))}"
+    return subprocess.run(
+        ["unshare", *unshare, "sh", "-c", command],
+        env=rollcage.env,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )

@@ -194,7 +194,7 @@ static int furnish(void *argument, struct error *err)
     const struct furnishing *job = argument;
     const struct sandbox_spec *spec = job->spec;
     struct remote_sandbox *box = job->box;
-    enum image_source source;
+    enum image_source source = IMAGE_SENT;
 
     if (choose_source(box, &source, err) < 0 || send_plan(job, source, err) < 0 ||
         (source == IMAGE_SENT && send_layers(box, PART_IMAGE, &spec->image->layers, err) < 0) ||
@@ -209,7 +209,7 @@ static int renew_copy(void *argument, struct error *err)
 {
     struct remote_sandbox *box = ((const struct furnishing *)argument)->box;
     const struct wire_header renewal = {.type = WIRE_RENEW};
-    enum image_source source;
+    enum image_source source = IMAGE_SENT;
 
     if (choose_source(box, &source, err) < 0 || remote_wake(box, err) < 0)
         return -1;

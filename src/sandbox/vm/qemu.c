@@ -14,6 +14,9 @@
     "rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests audit=0 selinux=0 apparmor=0 "  \
     "sysctl.vm.overcommit_memory=1"
 
+static const char disk_drive[] =
+    "if=none,id=disk,format=raw,cache=unsafe,discard=unmap,file.locking=off,file.filename=" VM_DISK;
+
 /* The machine has no network card, display or other device that it could attack. */
 static const char *const common_words[] = {
     /* clang-format off */
@@ -24,7 +27,7 @@ static const char *const common_words[] = {
     "-chardev", "socket,id=port,fd=1",
     "-global", "virtio-mmio.force-legacy=false",
     "-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=port",
-    "-drive", "if=none,id=disk,format=raw,cache=unsafe,discard=unmap,file.locking=off,file.filename=" VM_DISK,
+    "-drive", disk_drive,
     "-device", "virtio-blk-device,drive=disk",
     /* clang-format on */
 };

@@ -19,14 +19,16 @@ struct booting {
 /* Next to nothing is written, so that each machine's copy is quick. */
 static int format_disk(void *argument, struct error *err)
 {
+    static const char features[] = "none,extent,ext_attr,dir_index,dir_nlink,filetype,flex_bg,huge_file,"
+                                   "large_file,extra_isize,sparse_super,sparse_super2,uninit_bg";
     const struct booting *job = argument;
     AUTO_FREE char *size = format_string("%" PRIu64 "M", job->warm->shape.disk);
     const struct host_program program = {
-        .words = (const char *[]){job->vm->mke2fs, "-q", "-F", "-t", "ext4", "-b", "4096", "-I", "256", "-m",
-                                  "0", "-O",
-                                  "none,extent,ext_attr,dir_index,dir_nlink,filetype,flex_bg,huge_file,"
-                                  "large_file,extra_isize,sparse_super,sparse_super2,uninit_bg",
-                                  "-E", "lazy_itable_init=1,num_backup_sb=0", VM_DISK, size, NULL},
+        /* clang-format off */
+        .words = (const char *[]){job->vm->mke2fs, "-q", "-F", "-t", "ext4", "-b", "4096", "-I", "256",
+                                  "-m", "0", "-O", features, "-E", "lazy_itable_init=1,num_backup_sb=0",
+                                  VM_DISK, size, NULL},
+        /* clang-format on */
         .workdir = job->warm->folder,
     };
 
