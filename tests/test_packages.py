@@ -89,6 +89,13 @@ def test_the_wheel(rollcage, dist, index):
         assert words in notices
 
 
+def test_the_wheel_for_other_systems_is_the_package_alone(dist):
+    [whole], [client] = dist.glob("rollcage-*-manylinux*.whl"), dist.glob("rollcage-*-py3-none-any.whl")
+    with zipfile.ZipFile(whole) as one, zipfile.ZipFile(client) as other:
+        package_files = {name for name in one.namelist() if name.startswith("rollcage/")}
+        assert {name for name in other.namelist() if ".dist-info/" not in name} == package_files
+
+
 def test_a_build_from_source(rollcage, index, tmp_path):
     git = ["git", "-c", "user.name=-", "-c", "user.email=-", "--git-dir", tmp_path / "source.git"]
     run(*git, "init", "--bare")
