@@ -1,5 +1,4 @@
-/* A bundle's files as a tar. Both ways keep to the settings' limits, refuse links that lead out, and block.
- */
+/* A bundle's files as a tar. Both ways keep to the limits, refuse links that lead out, and block. */
 #pragma once
 
 #include "base/settings.h"

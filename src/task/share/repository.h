@@ -3,8 +3,7 @@
 
 #include "task/share/shelf.h"
 
-/* The commit that the reference's revision has now, which the caller frees. If git fails, the code is EAGAIN.
- */
+/* The commit that the revision has now, which the caller frees. If git fails, the code is EAGAIN. */
 char *repository_resolve(const struct bundle_reference *reference, const struct settings *settings,
                          struct error *err);
 /* Puts a pinned reference on the shelf. */

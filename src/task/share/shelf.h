@@ -24,8 +24,7 @@ struct parcel {
 /* These two may be called in a fiber, and then leave the loop for what is slow. */
 struct parcel *parcel_open(const struct settings *settings, struct error *err);
 void parcel_close(struct parcel **address);
-/* In a fiber, adds bytes to the tar, up to the limit on a bundle's size. It is an http_body_sink of a parcel.
- */
+/* In a fiber, adds bytes to a parcel's tar, up to the limit on a bundle's size. */
 int parcel_receive(void *argument, const char *bytes, size_t size, struct error *err);
 /* The tar's "sha256:…", which the caller frees. It sets `size` too. */
 char *parcel_digest(struct parcel *parcel, struct error *err);
