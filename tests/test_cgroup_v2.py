@@ -15,7 +15,7 @@ SAMPLE = [
     "tests/test_grading.py::test_a_separate_grader_gets_the_artifacts_and_nothing_else",
     "tests/test_isolation.py::test_every_namespace_is_the_sandboxs_own",
     "tests/test_isolation.py::test_the_kernels_settings_and_devices_are_out_of_reach",
-    "tests/test_shell.py::test_a_shell_that_ends_is_restarted",
+    "tests/test_shell.py::test_the_folder_and_variables_persist",
 ]
 SCRIPT = """
 play() { ROLLCAGE_HOME=/tmp/$1 /rollcage run /tasks/$2 -j 1 --json 2> /dev/null; }

@@ -59,15 +59,10 @@ def ending(program):
     return program.returncode, words
 
 
-def configure(rollcage, cloud):
-    rollcage.env = cloud.env | rollcage.env | {"PATH": cloud.env["PATH"]}
-    rollcage.configure(fenced("hosted.md", "toml") + f'url = "{cloud.urls["vercel"]}"\n')
-
-
 @pytest.mark.skipif(not IS_ROOT, reason="needs root")
 @both
 def test_a_task_runs_there(cloud, rollcage, busybox, task, name):
-    configure(rollcage, cloud)
+    cloud.connect(rollcage, fenced("hosted.md", "toml"))
     made = task(image=busybox, solve="echo 42 > answer", test=check("grep -qx 42 answer"))
     before = len(cloud.call("/seen"))
     outcome = rollcage.run_one(made, "--sandbox", name)
@@ -79,7 +74,7 @@ def test_a_task_runs_there(cloud, rollcage, busybox, task, name):
 @pytest.mark.extended
 @both
 def test_a_refusal_is_never_a_reward(cloud, rollcage, busybox, task, name):
-    configure(rollcage, cloud)
+    cloud.connect(rollcage, fenced("hosted.md", "toml"))
     wrong = {"MODAL_TOKEN_SECRET": "as-wrong", "VERCEL_TOKEN": "wrong"}
     outcome = rollcage.run_one(task(image=busybox), "--sandbox", name, env=wrong, status=1)
 
@@ -187,9 +182,8 @@ def test_a_refusal_is_the_answer(cloud, name, given, words):
 @pytest.mark.parametrize("send_image", [False, True])
 def test_modal_is_asked_for_a_registrys_image(cloud, rollcage, registry, task, tmp_path, send_image):
     cloud.server.rollcage("image", "import", "app", write_busybox_root(tmp_path / "theirs"))
-    rollcage.env = cloud.env | rollcage.env | {"PATH": cloud.env["PATH"]}
-    setting = f"\n[providers.modal]\nsend_image = {json.dumps(send_image)}"
-    rollcage.configure(rollcage.config.read_text() + setting)
+    settings = f"\n[providers.modal]\nsend_image = {json.dumps(send_image)}\n[providers.vercel]\n"
+    cloud.connect(rollcage, rollcage.config.read_text() + settings)
 
     assert rollcage.run_one(task(image=registry.add("app")), "--sandbox", "modal")["reward"] == 1
     asked = set(cloud.call("/seen")[-1]["dockerfile"])

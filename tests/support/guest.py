@@ -58,8 +58,9 @@ def libraries():
 
 
 def library_packages():
-    patterns = [f"*/{Path(library).parent.name}/{Path(library).name}" for library in libraries()]
-    owners = subprocess.check_output(["dpkg-query", "-S", *patterns], text=True)
+    # dpkg knows each by only one of its two names, and fails for the other.
+    paths = [top + library.removeprefix("/usr") for library in libraries() for top in ("", "/usr")]
+    owners = subprocess.run(["dpkg-query", "-S", *paths], text=True, capture_output=True).stdout
     return sorted(set(re.findall(r"^([\w.+-]+):", owners, re.MULTILINE)))
 
 

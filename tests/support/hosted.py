@@ -38,6 +38,11 @@ class Cloud:
             "VERCEL_TELEMETRY_DISABLED": "1",
         }
 
+    def connect(self, program, settings):
+        """Leads a Rollcage to the stand-ins. `settings` end inside the table [providers.vercel]."""
+        program.env = self.env | program.env | {"PATH": self.env["PATH"]}
+        program.configure(f'{settings}url = "{self.urls["vercel"]}"\n')
+
     def call(self, path, body=None):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(self.urls["vercel"] + path, body) as answer:
