@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import audit
+import cluster
 import density
 import explorer
 import image
@@ -33,6 +34,7 @@ BENCHMARKS: dict[str, Callable[[Path, int], list[Target]]] = {
     "audit": audit.run,
     "overlap": overlap.run,
     "rollout": rollout.run,
+    "cluster": cluster.run,
     "explorer": explorer.run,
 }
 

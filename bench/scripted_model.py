@@ -15,8 +15,8 @@ PROMPT_IDS = 200
 IDS_PER_MESSAGE = 50
 
 
-def completion(turn: int) -> bytes:
-    """A whole response, with ids as vLLM gives them."""
+def completion(turn: int, length: int) -> bytes:
+    """A whole response, with ids as vLLM gives them. Each message has `length` of them."""
     message: dict[str, Any] = {"role": "assistant", "content": "Done."}
     if turn < len(COMMANDS):
         function = {"name": "bash", "arguments": json.dumps({"command": COMMANDS[turn]})}
@@ -24,11 +24,11 @@ def completion(turn: int) -> bytes:
             "content": None,
             "tool_calls": [{"id": f"c{turn}", "type": "function", "function": function}],
         }
-    seen = PROMPT_IDS + 2 * IDS_PER_MESSAGE * turn
-    ids = list(range(seen, seen + IDS_PER_MESSAGE))
+    seen = PROMPT_IDS + 2 * length * turn
+    ids = list(range(seen, seen + length))
     logprobs = {"content": [{"token": f"token_id:{i}", "logprob": -1 / i} for i in ids]}
     choice = {"message": message, "finish_reason": "stop", "token_ids": ids, "logprobs": logprobs}
-    usage = {"prompt_tokens": seen, "completion_tokens": IDS_PER_MESSAGE}
+    usage = {"prompt_tokens": seen, "completion_tokens": length}
     body = json.dumps({"choices": [choice], "prompt_token_ids": list(range(seen)), "usage": usage}).encode()
     return b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
 
@@ -36,14 +36,14 @@ def completion(turn: int) -> bytes:
 class Model:
     """Its latencies are lognormal with a sigma of 1. It answers nothing until `crowd` calls are waiting."""
 
-    def __init__(self, median: float, crowd: int) -> None:
+    def __init__(self, median: float, crowd: int, length: int) -> None:
         self.url = ""
         self.calls: list[tuple[float, float]] = []  # When each began, and the seconds that it was given.
         self.gathered = threading.Event()
         self.release = threading.Event()
         self._median, self._crowd = median, crowd
         self._dice = random.Random(1)
-        self._replies = [completion(turn) for turn in range(TURNS)]
+        self._replies = [completion(turn, length) for turn in range(TURNS)]
         self._waiting = 0
 
     async def _await_crowd(self) -> None:
@@ -68,8 +68,8 @@ class Model:
 
 
 @contextmanager
-def scripted_model(median: float, crowd: int = 0) -> Iterator[Model]:
-    model = Model(median, crowd)
+def scripted_model(median: float, crowd: int = 0, length: int = IDS_PER_MESSAGE) -> Iterator[Model]:
+    model = Model(median, crowd, length)
     listening, stopping = threading.Event(), threading.Event()
 
     async def main() -> None:

@@ -1,32 +1,38 @@
 """Runs on a real Ray cluster of a head and three nodes. test_cluster_refusals.py has what needs no Ray."""
 
-import collections
+import contextlib
 import json
 import os
 import re
 import shutil
 import signal
+import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.docs import fenced
 from support.explorer import Viewer
 from support.graphs import BOX, step, write_graph
 from support.graphs import run as run_step
 from support.host import read_proc
 from support.images import write_busybox_root
 from support.model_server import Reply, run
-from support.program import PROJECT, json_lines
+from support.program import json_lines
 from support.ray_cluster import ADDRESS, Cluster
 from support.rollouts import SELF_GRADED, Gate, Service, earn, rewards, turn, write_tasks
 from support.runs import MODEL_ENV, model_flags, run_id, slots, write_dataset, write_rows
 from support.server import TOKEN, eventually
-from support.tasks import write_task
+from support.tasks import write_files, write_task
 from support.tokenizer import Tokens
 
 pytestmark = pytest.mark.peers
 
 ON_CLUSTER = ("--cluster", ADDRESS)
 PATIENCE = 180
+GRANTED = '[verifier.env]\nGRADE = "${GRADE}"'
+BUILT = "cp /grade /logs/verifier/reward.txt"
+AGENT = step("agent", instruction="Look around.")
 
 
 @pytest.fixture(scope="module")
@@ -80,8 +86,8 @@ def test_a_run_is_the_same_as_a_local_one(rollcage, cluster, tmp_path):
     write_graph(
         tasks / "forked", BOX, run_step("draw", "cat /proc/sys/kernel/random/uuid"), step("fork"), AGENT
     )
-    bundle = shutil.copytree(PROJECT / "bundles/support-desk", tmp_path / "desk")
-    in_bundle = min((bundle / "tasks").iterdir())
+    in_bundle = write_graph(tmp_path / "bundle/tasks/town", step("world", world="town"), BOX, AGENT)
+    write_files(tmp_path / "bundle", {"worlds/town/world.toml": "[apps.mail]"})
     stored = write_task(tmp_path / "stored", files={"tests/large": os.urandom(300_000)})
     rollcage("save", stored)
     shutil.rmtree(stored)
@@ -102,7 +108,6 @@ def test_a_run_is_the_same_as_a_local_one(rollcage, cluster, tmp_path):
         5,
     ]
     arguments += ["--agent", "nop", "--agent", rollcage.script("echo 0.75 > /tmp/reward")]
-    arguments += ["--exclude", f"{in_bundle.name}/*?[0-9]", "--exclude", f"{in_bundle.name}/[2-9]"]
     configure(rollcage, more=shared, address=ADDRESS, min_nodes=3)
     there = rollcage.run(*arguments, env={"GRADE": "0.125"}, status=1, timeout=PATIENCE)
     here = rollcage.run(*arguments, "--cluster", "none", env={"GRADE": "0.125"}, status=1)
@@ -129,9 +134,13 @@ def test_a_run_is_the_same_as_a_local_one(rollcage, cluster, tmp_path):
     assert {each["episode"] for each in listed} == {each["episode"] for each in there}
 
 
-GRANTED = '[verifier.env]\nGRADE = "${GRADE}"'
-BUILT = "cp /grade /logs/verifier/reward.txt"
-AGENT = step("agent", instruction="Look around.")
+@contextlib.contextmanager
+def running(rollcage, *arguments):
+    with rollcage.start(*arguments, "--json", env=MODEL_ENV) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def outcomes_until(process, condition, seen):
@@ -141,45 +150,54 @@ def outcomes_until(process, condition, seen):
         seen.append(json.loads(line))
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(10_000, marks=pytest.mark.extended)])
-def test_each_episode_finishes_once_while_one_node_is_killed_and_another_joins(
-    rollcage, cluster, tmp_path, count
-):
-    """The driver cannot get far ahead of its reader, so the run outlasts the new node's start."""
-    rows = [{"id": f"r{number}", "reward": number % 2} for number in range(count // 8)]
-    test = "cat /tests/row/reward > /logs/verifier/reward.txt"
-    task = write_dataset(tmp_path / "rows", rows, test)
-    configure(rollcage, min_nodes=3)
-    victim = cluster.living()[0]
-    seen = []
-    with rollcage.start("run", task, "-n", 8, "--json", *ON_CLUSTER) as process:
-        try:
-            outcomes_until(process, lambda: len(seen) >= count // 10, seen)
-            victim.kill()
-            process.send_signal(signal.SIGSTOP)
-            [newcomer] = cluster.add()
-            eventually(newcomer.servers, PATIENCE)
-            process.send_signal(signal.SIGCONT)
-            seen += json_lines(process.stdout.read())
-            log = process.stderr.read()
-        except BaseException:
-            process.kill()
-            raise
+def write_numbered(folder, count):
+    """Tasks for so many episodes, in groups of 8. Each earns its number's last bit."""
+    return write_dataset(folder, [{"id": f"r{number}", "reward": number % 2} for number in range(count // 8)])
 
-    assert process.returncode == 0, log
-    assert slots(seen) == sorted((f"rows/{row['id']}", repeat, 0) for row in rows for repeat in range(8))
+
+def check_exactly_once(rollcage, process, seen, count, victim, hosts):
+    """Reads the rest of a run, and gives the outcomes of the episodes that were played again."""
+    seen += json_lines(process.stdout.read())
+    log = process.stderr.read()
+    assert process.wait() == 0, log
+    assert slots(seen) == sorted((f"rows/r{number // 8}", number % 8, 0) for number in range(count))
     assert all(each["reward"] == int(each["task"].removeprefix("rows/r")) % 2 for each in seen)
     assert json_lines(rollcage("show", run_id(log), "--format", "json").stdout) == seen
-    nodes = collections.Counter(each["node"] for each in seen)
-    assert set(nodes) == {victim.host} | {node.host for node in cluster.living()}
-    again = [
-        each
-        for each in seen
-        if f"it was played again, since the node {victim.host} was lost" in each["warnings"]
-    ]
-    assert again
+    assert {each["node"] for each in seen} == {victim.host, *hosts}
+    warning = f"it was played again, since the node {victim.host} was lost"
+    again = [each for each in seen if warning in each["warnings"]]
     assert victim.host not in {each["node"] for each in again}
-    print(nodes, len(again), "played again", log)
+    return again
+
+
+def test_each_episode_finishes_once_while_one_node_is_killed_and_another_joins(rollcage, cluster, tmp_path):
+    """The model holds the run still, with every node full, until the new one is full too."""
+    configure(rollcage, min_nodes=3, node_parallel=4)
+    task, victim, seen = write_numbered(tmp_path / "rows", 200), cluster.living()[0], []
+    gate = Gate(lambda request: Reply("Done."), lambda request: model.requests.index(request) >= 48, PATIENCE)
+    with cluster.model() as model:
+        model.script(gate)
+        with running(rollcage, "run", task, "-n", 8, *model_flags(model), *ON_CLUSTER) as process:
+            outcomes_until(process, lambda: len(seen) == 48, seen)
+            eventually(lambda: len(gate.held) == 12, PATIENCE)
+            victim.kill()
+            cluster.add()
+            eventually(lambda: len(gate.held) == 16, PATIENCE)
+            gate.open()
+            hosts = [node.host for node in cluster.living()]
+            assert len(check_exactly_once(rollcage, process, seen, 200, victim, hosts)) == 4
+
+
+@pytest.mark.extended
+def test_so_do_ten_thousand_at_full_speed(rollcage, cluster, tmp_path):
+    configure(rollcage, min_nodes=3)
+    task, victim, seen = write_numbered(tmp_path / "rows", 10_000), cluster.living()[0], []
+    with running(rollcage, "run", task, "-n", 8, *ON_CLUSTER) as process, ThreadPoolExecutor() as pool:
+        outcomes_until(process, lambda: len(seen) == 1000, seen)
+        joining = pool.submit(lambda: victim.kill() or cluster.add())
+        outcomes_until(process, joining.done, seen)
+        hosts = [node.host for node in cluster.living()]
+        assert check_exactly_once(rollcage, process, seen, 10_000, victim, hosts)
 
 
 def test_a_checkpoint_made_on_one_node_resumes_on_another(rollcage, cluster, tmp_path):
@@ -189,16 +207,13 @@ def test_a_checkpoint_made_on_one_node_resumes_on_another(rollcage, cluster, tmp
     gate = Gate(lambda request: turns[turn(request)], lambda request: turn(request) == 1)
     with cluster.model() as model:
         model.script(gate)
-        flags = [*model_flags(model), "--checkpoint-seconds", 0, "--json", *ON_CLUSTER]
-        with rollcage.start("run", task, *flags, env=MODEL_ENV) as process:
-            try:
-                eventually(lambda: gate.held or process.poll() is not None, PATIENCE)
-                [first] = [node for node in cluster.living() if node.turn_points()]
-                first.kill()
-                gate.open()
-                output, log = process.communicate(timeout=PATIENCE)
-            finally:
-                process.kill()
+        flags = [*model_flags(model), "--checkpoint-seconds", 0, *ON_CLUSTER]
+        with running(rollcage, "run", task, *flags) as process:
+            eventually(lambda: gate.held or process.poll() is not None, PATIENCE)
+            [first] = [node for node in cluster.living() if node.turn_points()]
+            first.kill()
+            gate.open()
+            output, log = process.communicate(timeout=PATIENCE)
 
     [outcome] = json_lines(output)
     assert (process.returncode, outcome["reward"], outcome["attempt"]) == (0, 0.5, 0), log
@@ -225,14 +240,11 @@ def test_a_run_is_stopped_killed_and_resumed(rollcage, cluster, tmp_path):
         seen = []
         held.clear()
         allowed.release(2)
-        with rollcage.start(*arguments, "--json", env=MODEL_ENV) as process:
-            try:
-                outcomes_until(process, lambda: len(seen) == 2, seen)
-                eventually(lambda: len(held) == 2, PATIENCE)
-                process.send_signal(number)
-                return seen + json_lines(process.stdout.read()), process.wait(PATIENCE)
-            finally:
-                process.kill()
+        with running(rollcage, *arguments) as process:
+            outcomes_until(process, lambda: len(seen) == 2, seen)
+            eventually(lambda: len(held) == 2, PATIENCE)
+            process.send_signal(number)
+            return seen + json_lines(process.stdout.read()), process.wait(PATIENCE)
 
     with cluster.model() as model:
         model.script(answer)
@@ -383,3 +395,64 @@ def test_what_ray_cannot_give_is_named(rollcage, cluster, task):
     ]:
         rollcage.configure(f"[cluster]\n{settings}")
         assert message in rollcage("run", folder, "--cluster", address, status=1).stderr
+
+
+def test_the_manuals_example(rollcage, cluster):
+    """The package starts a server of its own, which finds the package's Python."""
+    env = rollcage.env | MODEL_ENV | {"RAY_ADDRESS": ADDRESS}
+    del env["ROLLCAGE_PYTHON"]
+    configure(rollcage, max_nodes=1)
+    with cluster.model() as model:
+        model.tokens = Tokens()
+        result = subprocess.run(
+            [cluster.python, "-c", fenced("cluster.md", "python")],
+            env=env | {"SERVERS": model.url},
+            preexec_fn=rollcage.enter,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+    assert re.fullmatch(r"(hello ready 127\.0\.1\.\d+\n){4}", result.stdout), result.stderr
+
+
+@pytest.mark.extended
+def test_rays_own_autoscaler_starts_nodes_for_the_queue_and_ends_them(rollcage, tmp_path):
+    """Its provider, which Ray has for tests, starts each node on this machine."""
+    head_id = "f" * 51 + "0" * 5
+    provider = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+    worker = {"CPU": 1, "object_store_memory": 100_000_000}
+    config = {
+        "cluster_name": "test",
+        "provider": {"type": "external", "module": provider, "launch_multiple": True, "head_node_id": head_id}
+        | {"use_node_id_as_ip": True, "disable_node_updaters": True, "disable_launch_config_check": True},
+        "max_workers": 3,
+        "idle_timeout_minutes": 0.2,
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            "worker": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": 3},
+        },
+    }
+    (tmp_path / "scaling.yaml").write_text(json.dumps(config))
+    env = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+    own = {"RAY_CLOUD_INSTANCE_ID": head_id, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head_id}
+    tasks = write_tasks(tmp_path / "tasks", "wait")
+    gate = Gate(earn(1), seconds=PATIENCE)
+    flag = f"--autoscaling-config={tmp_path}/scaling.yaml"
+    with Cluster(tmp_path / "ray", flag, env=env | own) as cluster, cluster.model() as model:
+        configure(cluster.admit(rollcage), idle_seconds=1)
+        model.tokens = Tokens()
+        model.script(gate)
+
+        def workers():
+            return len(cluster.head.raylets()) - 1
+
+        assert workers() == 0
+        with serve(rollcage) as service, service.train(tasks, model, cluster=ADDRESS, node_parallel=8) as run:
+            assert workers() == 1
+            run.submit(["wait"] * 5)
+            eventually(lambda: len(gate.held) == 24, PATIENCE)
+            assert workers() == 3
+            gate.open()
+            assert [group.status for group in run.take(5)] == ["ready"] * 5
+            eventually(lambda: workers() == 1, PATIENCE)

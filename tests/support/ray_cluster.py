@@ -72,6 +72,10 @@ class Node:
         pids = [pid for pid, _ in descendants(self.process.pid)]
         return [pid for pid in pids if read_proc(pid, "cmdline").startswith(f"{BINARY}\0serve")]
 
+    def raylets(self):
+        pids = [pid for pid, _ in descendants(self.process.pid)]
+        return [pid for pid in pids if read_proc(pid, "cmdline").partition("\0")[0].endswith("/raylet")]
+
     def turn_points(self):
         """How many its home has."""
         if not (self.rollcage.home / "catalog.db").exists():
@@ -129,11 +133,10 @@ class Cluster:
             "RAY_TMPDIR": str(self.sockets),
             "ROLLCAGE_BINARY": str(BINARY),
             "ROLLCAGE_PYTHON": str(self.python),
-            **(env or {}),
         }
         self.nodes = []
         flags = ["--head", "--num-cpus=0", "--include-dashboard=false", *head_flags]
-        self.head = Node(self, HEAD, *flags)
+        self.head = Node(self, HEAD, *flags, env=env)
 
     def __enter__(self):
         try:

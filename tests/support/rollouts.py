@@ -75,15 +75,15 @@ def earn(*rewards):
 class Gate:
     """Wraps a policy, and holds back the requests that `holds` picks until it is opened."""
 
-    def __init__(self, inner, holds=lambda request: True):
-        self.inner, self.holds = inner, holds
+    def __init__(self, inner, holds=lambda request: True, seconds=60):
+        self.inner, self.holds, self.seconds = inner, holds, seconds
         self.held = []
         self.opened = threading.Event()
 
     def __call__(self, request):
         if not self.opened.is_set() and self.holds(request):
             self.held.append(request)
-            self.opened.wait(60)
+            self.opened.wait(self.seconds)
         return self.inner(request)
 
     def open(self):

@@ -11,7 +11,7 @@ from pathlib import Path
 import ray
 
 from .._errors import ServerStartError
-from .._own_server import Follower
+from .._own_server import Follower, find_program
 from ._files import unpack
 
 _GREETING = b"listening on http://"
@@ -51,7 +51,8 @@ class Node:
         if start.config is not None and not os.environ.get("ROLLCAGE_CONFIG"):
             variables["ROLLCAGE_CONFIG"] = f"{self._folder.name}/config.toml"
             Path(variables["ROLLCAGE_CONFIG"]).write_text(start.config, encoding="utf-8")
-        words = ["serve", "--runs", "--quiet", "--follow-stdin", "--ports", "127.0.0.1:0"]
+        program = find_program("a node of a cluster", "run `pip install 'rollcage[ray]'` there")
+        words = [program, "serve", "--runs", "--quiet", "--follow-stdin", "--ports", "127.0.0.1:0"]
         words += ["--listen", f"[{host}]:0" if ":" in host else f"{host}:0"]
         words += ["--sandbox", start.sandbox] if start.sandbox else []
         self._server = Follower(words, _GREETING, variables, _START_SECONDS)

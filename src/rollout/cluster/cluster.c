@@ -128,6 +128,16 @@ int cluster_lacks_nodes(const struct cluster *cluster, struct error *err)
                      trouble[0] ? trouble : "`ray status` shows what was asked of it");
 }
 
+static void warn_of_unfit(const struct cluster *cluster)
+{
+    const struct node *node;
+
+    LIST_FOREACH (node, &cluster->nodes, siblings) {
+        if (node->state == NODE_UNFIT)
+            log_warning(DOING_WITHOUT "%s", node->refusal);
+    }
+}
+
 static int await_nodes(struct cluster *cluster, struct error *err)
 {
     deadline_t deadline = deadline_in(cluster->settings->wait_seconds);
@@ -145,8 +155,10 @@ static int await_nodes(struct cluster *cluster, struct error *err)
         if (deadline <= patience)
             return cluster_lacks_nodes(cluster, err);
         log_line("waiting for nodes from Ray at %s", cluster->address);
+        warn_of_unfit(cluster);
         patience = NO_DEADLINE;
     }
+    warn_of_unfit(cluster);
     return 0;
 }
 

@@ -65,7 +65,7 @@ static int add_agent(struct luggage *luggage, const char *start, const char *age
         string_list_addf(&luggage->flags, "%s%s", start, agent);
         return 0;
     }
-    if (!real || stat(real, &status) < 0 || S_ISFIFO(status.st_mode))
+    if (!real || stat(real, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
         return error_set(err, ERROR_INPUT, "the agent %s cannot be copied to a cluster; give a file", agent);
     string_list_addf(&luggage->flags, "%s%.*s%s", start, (int)(file - agent), agent, real);
     add_path(luggage, starts_with(agent, "command:") && !S_ISDIR(status.st_mode) ? dirname(real) : real);

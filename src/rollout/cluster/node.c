@@ -24,6 +24,17 @@ size_t nodes_count(const struct cluster *cluster, enum node_state state)
     return count;
 }
 
+char *node_translate(const struct node *node, const char *text)
+{
+    const char *root = json_member_string(node->greeting, "root");
+    struct buffer plain = {0};
+
+    for (const char *found; root && (found = strstr(text, root)); text = found + strlen(root))
+        buffer_append(&plain, text, (size_t)(found - text));
+    buffer_append_string(&plain, text);
+    return buffer_take(&plain);
+}
+
 static void tell_bridge(const struct node *node, const char *name)
 {
     if (node->cluster->bridge)
@@ -157,20 +168,21 @@ void node_drop(struct node *node, const char *cause)
 }
 
 /* It keeps the actor, which would otherwise come straight back to this node. */
-static void bear_with(struct node *node, struct error *failure)
+static void bear_with(struct node *node, const struct error *failure)
 {
     struct cluster *cluster = node->cluster;
     size_t others = (size_t)json_member_number(node->greeting, "nodes", 1);
+    AUTO_FREE char *cause = node_translate(node, failure->message);
     struct error unused;
 
-    error_prefix(failure, "node %s", node->host);
-    cluster->trouble = *failure;
+    error_fill(&cluster->trouble, failure->kind, "node %s: %s", node->host, cause);
+    node->refusal = copy_string(cluster->trouble.message);
     stop_seating(node, NODE_UNFIT);
     if (!cluster->is_open && nodes_count(cluster, NODE_READY) + nodes_count(cluster, NODE_OPENING) == 0 &&
         nodes_count(cluster, NODE_UNFIT) >= MIN(others, MOST_REFUSALS))
         cluster->has_given_up = true;
-    else
-        log_warning("the run does without %s", failure->message);
+    if (cluster->is_open)
+        log_warning(DOING_WITHOUT "%s", node->refusal);
     fiber_sleep_until(deadline_in(UNFIT_SECONDS), &unused);
 }
 
@@ -248,6 +260,7 @@ void nodes_sweep(struct cluster *cluster)
         fiber_join(node->fiber);
         json_decref(node->greeting);
         json_decref(node->images);
+        free(node->refusal);
         free(node);
         node = LIST_FIRST(&cluster->nodes);
     }

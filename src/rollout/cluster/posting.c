@@ -84,6 +84,13 @@ static json_t *write_posting(const struct posting *posting)
     return body;
 }
 
+static void translate_paths(const struct node *node, char **text)
+{
+    AUTO_FREE char *given = *text;
+
+    *text = given ? node_translate(node, given) : NULL;
+}
+
 static int play_there(struct seat *seat, struct posting *posting, struct error *err)
 {
     AUTO_LINK_MESSAGE struct link_message reply = {0};
@@ -97,6 +104,9 @@ static int play_there(struct seat *seat, struct posting *posting, struct error *
     seat->posting = NULL;
     if (result < 0 || episode_unpack(&played, &reply.bytes, err) < 0)
         return -1;
+    translate_paths(seat->node, &played.outcome.error);
+    for (size_t i = 0; i < played.outcome.warnings.count; i++)
+        translate_paths(seat->node, &played.outcome.warnings.items[i]);
     for (size_t i = 0; i < episode->outcome.warnings.count; i++)
         episode_warn(&played, episode->outcome.warnings.items[i]);
     episode_free(episode);

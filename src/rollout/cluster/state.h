@@ -3,6 +3,8 @@
 
 #include "rollout/cluster/cluster.h"
 
+#define DOING_WITHOUT "the run does without "
+
 struct seats {
     TAILQ_HEAD(, seat) list;
     size_t count;
@@ -24,7 +26,8 @@ struct node {
     const char *host;
     struct fiber *fiber;
     enum node_state state;
-    bool is_done; /* Its fiber may be joined. */
+    char *refusal; /* Why it is unfit. */
+    bool is_done;  /* Its fiber may be joined. */
 
     struct link *link;
     size_t callers; /* That use the link without a seat. */
@@ -92,6 +95,8 @@ void node_drop(struct node *node, const char *cause);
 /* Frees those that are done. */
 void nodes_sweep(struct cluster *cluster);
 size_t nodes_count(const struct cluster *cluster, enum node_state state);
+/* Makes the paths of its copies, within a text, the driver's own. The caller frees the result. */
+char *node_translate(const struct node *node, const char *text);
 /* Gives it the terms as they are now. */
 int node_send_terms(struct node *node, enum pause_manner manner, struct error *err);
 

@@ -217,6 +217,7 @@ int served_begin_share(struct served_run *run, const json_t *flags, struct error
     begin_lists(run);
     for (size_t i = 0; i < json_array_size(flags); i++)
         string_list_add(&run->given, json_string_value(json_array_get(flags, i)));
+    string_list_extend(&run->run.record.options, &run->given);
     if (run_options_load(&run->run.options, &run->run.targets, &run->given, &run->given, err) < 0 ||
         open_engine(run, err) < 0)
         return -1;
