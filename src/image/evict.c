@@ -113,7 +113,7 @@ static int evict_item(struct eviction *eviction, struct cache_item *item, struct
 
 static bool is_cut_off(const struct layer_cache *cache)
 {
-    return cache->settings->offline && !cache->settings->shared_folder;
+    return cache->settings->offline && !cache->settings->shared_folder && !cache->settings->store.objects;
 }
 
 /*

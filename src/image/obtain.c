@@ -131,7 +131,8 @@ int image_sources_check(struct image_sources *sources, const struct layer_cache 
                         struct error *err)
 {
     AUTO_RECORD struct image_record record = {0};
-    int found = fiber_offload(run_search, &(struct search){sources, cache, name, &record, false}, err);
+    struct search search = {sources, cache, name, &record, false};
+    int found = (bucket_is_set() ? fiber_offload_long : fiber_offload)(run_search, &search, err);
 
     if (found == 0)
         return refuse_offline(name, err);

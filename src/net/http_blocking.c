@@ -77,6 +77,8 @@ void http_blocking_close(void)
 {
     if (!take_pointer(&shared.client.settings))
         return;
+    /* OpenSSL frees a thread's state only if the thread ends before the program's exit handlers run. */
+    uv_library_shutdown();
     while (shared.idle_count > 0)
         curl_easy_cleanup(shared.idle[--shared.idle_count]);
     free(take_pointer(&shared.client.ca_file));

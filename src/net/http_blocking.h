@@ -8,5 +8,5 @@
  */
 int http_send_blocking(const struct settings *settings, const struct http_request *request,
                        struct http_response *response, struct error *err);
-/* No request may be under way. */
+/* Call it last, once the loop has ended: it ends the worker threads. */
 void http_blocking_close(void);
