@@ -9,7 +9,7 @@ import sys
 import zipfile
 
 import pytest
-from support.debian import debian_tar, python_index
+from support.debian import debian_tar, python_index, suite
 from support.model_server import ModelServer
 from support.program import IS_ROOT, PROJECT, has_many_ids
 from support.sdk import examples
@@ -68,6 +68,7 @@ def check_installation(rollcage, env):
 
 def test_the_wheel(rollcage, dist, index):
     [wheel] = dist.glob("rollcage-*-py3-none-manylinux_2_*.whl")
+    assert suite() != "bookworm" or "manylinux_2_34_" in wheel.name
     check_installation(rollcage, install(rollcage, index, wheel))
 
     program = rollcage.folder / "typed.py"

@@ -325,9 +325,10 @@ static json_t *rank_members(const struct group_play *play, bool *all_equal)
         highest = fmax(highest, member->reward);
     }
     *all_equal = lowest == highest;
+    /* hypot() would need glibc 2.35, which RHEL 9 lacks. */
     for (const struct group_member *member = group->members; member < end; member++) {
         if (member->episode[0])
-            deviation = hypot(deviation, (member->reward - mean) / sqrt((double)play->size));
+            deviation = (double)hypotl(deviation, (member->reward - mean) / sqrt((double)play->size));
     }
 
     double scale = group->run->terms.scales_advantages ? deviation + DEVIATION_FLOOR : 1;
