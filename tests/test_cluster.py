@@ -207,7 +207,7 @@ def test_a_checkpoint_made_on_one_node_resumes_on_another(rollcage, cluster, tmp
     gate = Gate(lambda request: turns[turn(request)], lambda request: turn(request) == 1)
     with cluster.model() as model:
         model.script(gate)
-        flags = [*model_flags(model), "--checkpoint-seconds", 0, *ON_CLUSTER]
+        flags = [*model_flags(model), "--checkpoint-seconds", 0, "--keep", *ON_CLUSTER]
         with running(rollcage, "run", task, *flags) as process:
             eventually(lambda: gate.held or process.poll() is not None, PATIENCE)
             [first] = [node for node in cluster.living() if node.turn_points()]
@@ -221,6 +221,8 @@ def test_a_checkpoint_made_on_one_node_resumes_on_another(rollcage, cluster, tmp
     assert [turn(request) for request in model.requests] == [0, 1, 1, 2]
     assert len(rollcage.events(outcome, "tool_result")) == 2
     assert not cluster.node(outcome["node"]).turn_points()
+    kept = rollcage.run_one(task, "--agent", "nop", "--from", outcome["episode"])
+    assert (kept["reward"], "node" in kept) == (0.5, False)
 
 
 def test_a_run_is_stopped_killed_and_resumed(rollcage, cluster, tmp_path):
@@ -397,6 +399,70 @@ def test_what_ray_cannot_give_is_named(rollcage, cluster, task):
         assert message in rollcage("run", folder, "--cluster", address, status=1).stderr
 
 
+@pytest.mark.extended
+def test_a_run_does_without_nodes_that_lack_the_package_or_the_program(rollcage, cluster, tmp_path):
+    tasks = write_tasks(tmp_path / "tasks", "wait")
+    unfit = [*cluster.add(env={"PYTHONPATH": ""}), *cluster.add(env={"ROLLCAGE_BINARY": "/nowhere"})]
+    gate = Gate(earn(1), seconds=PATIENCE)
+    with cluster.model() as model, serve(rollcage) as service:
+        model.tokens = Tokens()
+        model.script(gate)
+        with service.train(tasks, model, cluster=ADDRESS, node_parallel=1) as run:
+            run.submit("wait")
+            for cause in ("does it have this 'rollcage[ray]'", f"node {unfit[1].host}: cannot run /nowhere"):
+                eventually(lambda cause=cause: any(cause in each for each in service.warnings()), PATIENCE)
+            eventually(lambda: len(gate.held) == 3, PATIENCE)
+            gate.open()
+            assert run.take()[0].status == "ready"
+    for node in unfit:
+        node.kill()
+
+
+@pytest.mark.extended
+def test_an_episode_that_loses_three_nodes_is_an_error_and_no_node_at_all_ends_the_run(
+    rollcage, cluster, task
+):
+    configure(rollcage, max_nodes=1, node_parallel=1, wait_seconds=25)
+    gate = Gate(earn(1), seconds=PATIENCE)
+    with cluster.model() as model:
+        model.script(gate)
+        with running(rollcage, "run", task(), *model_flags(model), *ON_CLUSTER) as process:
+            for count in (1, 2, 3):
+                eventually(lambda count=count: len(gate.held) == count, PATIENCE)
+                [server] = [pid for node in cluster.living() for pid in node.servers()]
+                os.kill(server, signal.SIGKILL)
+            [outcome] = json_lines(process.communicate(timeout=PATIENCE)[0])
+        assert (process.returncode, outcome["fault"], outcome["reward"]) == (1, "infra", None)
+        assert outcome["error"].startswith("3 nodes were lost")
+
+        with running(rollcage, "run", task(), "-n", 5, *model_flags(model), *ON_CLUSTER) as process:
+            eventually(lambda: len(gate.held) == 4, PATIENCE)
+            for node in cluster.living():
+                node.kill()
+            output, log = process.communicate(timeout=PATIENCE)
+        gate.open()
+    assert process.returncode == 1
+    assert "gave no node in 25 seconds" in log
+    assert [each["reward"] for each in json_lines(output)] == [None]
+
+
+@pytest.mark.extended
+def test_a_trainers_run_outlasts_the_whole_cluster(rollcage, cluster, tmp_path):
+    tasks = write_tasks(tmp_path / "tasks", "wait")
+    gate = Gate(earn(1), seconds=PATIENCE)
+    with cluster.model() as model, serve(rollcage) as service:
+        model.tokens = Tokens()
+        model.script(gate)
+        with service.train(tasks, model, cluster=ADDRESS, group_size=2, max_replacements=0) as run:
+            run.submit("wait")
+            eventually(lambda: len(gate.held) == 2, PATIENCE)
+            cluster.restart()
+            gate.open()
+            [node] = cluster.add()
+            [group] = run.take(timeout=PATIENCE)
+    assert (rewards(group), hosts([group])) == ([1, 1], {node.host})
+
+
 def test_the_manuals_example(rollcage, cluster):
     """The package starts a server of its own, which finds the package's Python."""
     env = rollcage.env | MODEL_ENV | {"RAY_ADDRESS": ADDRESS}
@@ -425,6 +491,10 @@ def test_rays_own_autoscaler_starts_nodes_for_the_queue_and_ends_them(rollcage, 
         "cluster_name": "test",
         "provider": {"type": "external", "module": provider, "launch_multiple": True, "head_node_id": head_id}
         | {"use_node_id_as_ip": True, "disable_node_updaters": True, "disable_launch_config_check": True},
+        **{f"{kind}_commands": [] for kind in ("initialization", "setup", "head_setup", "worker_setup")},
+        **{f"{kind}_start_ray_commands": [] for kind in ("head", "worker")},
+        "file_mounts": {},
+        "cluster_synced_files": [],
         "max_workers": 3,
         "idle_timeout_minutes": 0.2,
         "head_node_type": "ray.head.default",

@@ -136,7 +136,8 @@ class Cluster:
         }
         self.nodes = []
         flags = ["--head", "--num-cpus=0", "--include-dashboard=false", *head_flags]
-        self.head = Node(self, HEAD, *flags, env=env)
+        self.start_head = lambda: Node(self, HEAD, *flags, env=env)
+        self.head = self.start_head()
 
     def __enter__(self):
         try:
@@ -160,6 +161,12 @@ class Cluster:
             self.nodes.append(Node(self, host, f"--address={ADDRESS}", "--num-cpus=1", **options))
             self.nodes[-1].await_start()
         return self.nodes[-count:]
+
+    def restart(self):
+        """Leaves a new head at the same address, and no other node."""
+        for node in (self.head, *self.nodes):
+            node.kill()
+        self.head = self.start_head().await_start()
 
     def living(self):
         return [node for node in self.nodes if node.process.poll() is None]

@@ -17,7 +17,7 @@ from typing import Any
 
 import ray
 from ray._raylet import IMPLICIT_RESOURCE_PREFIX
-from ray.exceptions import RayActorError, RayError
+from ray.exceptions import RayError
 
 from .._results import Json
 from ._files import pack
@@ -41,6 +41,8 @@ class _Slot:
     task: asyncio.Task[None] | None = None
     number: int | None = None
     """Of its server, while it has one."""
+    has_failed: bool = False
+    """In a way that Ray does not start it again."""
 
 
 class _Bridge:
@@ -70,26 +72,26 @@ class _Bridge:
             for node in ray.nodes()
         )
 
+    def _announce(self, slot: _Slot, **facts: str) -> None:
+        slot.number = next(self._numbers)
+        _tell(self._channel, "joined", number=slot.number, nodes=self._fitting_nodes, **facts)
+
     async def _hold(self, slot: _Slot) -> None:
         while True:
-            # This call waits for as long as Ray has no node for the actor, at first and after a loss.
-            facts = await slot.actor.start.options(max_task_retries=-1).remote(self._start, self._files)
-            slot.number = next(self._numbers)
-            _tell(self._channel, "joined", number=slot.number, nodes=self._fitting_nodes, **facts)
-            with contextlib.suppress(RayActorError):
+            try:
+                # This waits for as long as Ray has no node for the actor, at first and after a loss.
+                facts = await slot.actor.start.options(max_task_retries=-1).remote(self._start, self._files)
+            except RayError as error:
+                slot.has_failed = True
+                cause = str(error).strip().rpartition("\n")[2]
+                self._announce(slot, error=f"its actor failed; does it have this 'rollcage[ray]'? {cause}")
+                return
+            self._announce(slot, **facts)
+            with contextlib.suppress(RayError):
                 await slot.actor.wait.remote()
             _tell(self._channel, "left", number=slot.number)
             slot.number = None
             await asyncio.sleep(_RESTART_SECONDS)
-
-    async def _hold_or_fail(self, slot: _Slot) -> None:
-        try:
-            await self._hold(slot)
-        except RayError as error:
-            message = f"an actor failed; does each node have this 'rollcage[ray]'? {str(error)[-1500:]}"
-            _tell(self._channel, "failed", message=message)
-            with contextlib.suppress(OSError):
-                self._channel.shutdown(socket.SHUT_RD)
 
     async def _end(self, slot: _Slot) -> None:
         if slot.number is not None:
@@ -109,9 +111,9 @@ class _Bridge:
         named = [slot for slot in self._slots if name != "want" and slot.number == body["number"]]
         if name == "want":
             self._wanted = body["count"]
-        elif name == "restart" and named:
+        elif name == "restart" and named and not named[0].has_failed:
             named[0].actor.stop.remote()
-        elif name == "release" and named:
+        elif named:
             self._release(named[0])
         # The engine chooses which of its servers to release. The last actors are the likeliest to be pending.
         for slot in reversed(self._slots):
@@ -119,7 +121,7 @@ class _Bridge:
                 self._release(slot)
         while len(self._slots) < self._wanted:
             slot = _Slot(self._actors.remote())
-            slot.task = asyncio.create_task(self._hold_or_fail(slot))
+            slot.task = asyncio.create_task(self._hold(slot))
             self._slots.append(slot)
 
     async def close(self) -> None:

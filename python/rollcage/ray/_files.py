@@ -33,10 +33,6 @@ def pack(paths: Collection[str], most: int) -> bytes:
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for path in sorted(known):
             if known.isdisjoint(map(str, Path(path).parents)):
-                # A part of a bundle may be a link, whose target is read through it.
-                if os.path.islink(path):
-                    known.add(os.path.realpath(path))
-                    archive.add(os.path.realpath(path), filter=admit)
                 archive.add(path, filter=admit)
     return packed.getvalue()
 

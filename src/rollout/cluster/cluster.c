@@ -93,8 +93,10 @@ static void scale(struct cluster *cluster)
         cluster->needed_all = clock_now();
     else if (clock_seconds_since(cluster->needed_all) >= settings->idle_seconds)
         begin_to_give_back(cluster, ready - needed);
-    if (cluster->is_open && clock_seconds_since(cluster->had_node) > settings->wait_seconds)
+    if (cluster->is_open && clock_seconds_since(cluster->had_node) > settings->wait_seconds) {
         seats_give_up(cluster);
+        cluster->had_node = clock_now();
+    }
 
     uint64_t wanted = MIN(needed, MAX(2 * ready + FEWEST_PENDING, settings->min_nodes)) +
                       MIN(unfit, MOST_STAND_INS) + give_back(cluster);

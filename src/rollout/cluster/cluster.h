@@ -71,6 +71,8 @@ json_t *cluster_describe(const struct cluster *cluster);
 int cluster_await_short_line(struct cluster *cluster, struct error *err);
 /* Waits for room. It also fails when the run has had no node for cluster.wait_seconds. */
 int cluster_take_seat(struct cluster *cluster, struct seat *seat, deadline_t deadline, struct error *err);
+/* Takes no room, but until it is left, the episodes of a task with a fork stay on one node. */
+void cluster_keep_together(struct cluster *cluster, struct seat *seat);
 /* Takes one on the node of `other`, with or without room. */
 void cluster_take_seat_beside(struct seat *seat, const struct seat *other);
 /* Accepts one that is not taken. */

@@ -241,7 +241,7 @@ void node_add(struct cluster *cluster, json_t *greeting)
 
     *node = (struct node){.cluster = cluster,
                           .greeting = json_incref(greeting),
-                          .host = host ? host : "?",
+                          .host = host ? host : "unknown",
                           .images = json_object()};
     seats_begin(&node->seated);
     seats_begin(&node->pinned);

@@ -218,12 +218,17 @@ int cluster_await_short_line(struct cluster *cluster, struct error *err)
     return 0;
 }
 
+void cluster_keep_together(struct cluster *cluster, struct seat *seat)
+{
+    seat->cluster = cluster;
+    seat->pin = task_find_step(seat->task, STEP_FORK) ? hold_pin(cluster, seat->task->name) : NULL;
+}
+
 int cluster_take_seat(struct cluster *cluster, struct seat *seat, deadline_t deadline, struct error *err)
 {
     int result = 0;
 
-    seat->cluster = cluster;
-    seat->pin = task_find_step(seat->task, STEP_FORK) ? hold_pin(cluster, seat->task->name) : NULL;
+    cluster_keep_together(cluster, seat);
     name_task_images(seat->task, seat->images);
     enter_queue(seat, seat->pin && seat->pin->node ? &seat->pin->node->pinned : &cluster->waiting);
     seats_fill(cluster);

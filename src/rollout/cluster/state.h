@@ -63,8 +63,8 @@ struct cluster {
     LIST_HEAD(, node) nodes;
     uint64_t usual_room;
     uint64_t wanted;    /* As the bridge was last told. */
-    int64_t had_node;   /* These two are clock_now(), when it was last so. */
-    int64_t needed_all; /* Of its ready nodes. */
+    int64_t had_node;   /* These two are clock_now(): when it last had one, or gave up. */
+    int64_t needed_all; /* When it last needed all its ready nodes. */
     uint64_t terms_serial;
     bool is_open;
     struct condition changed;

@@ -296,6 +296,11 @@ static void play_members(struct group_play *play)
         change_demand(group->run, -(int64_t)group->member_count);
         return;
     }
+
+    struct seat anchor = {.task = play->task->task};
+
+    if (group->run->run.cluster)
+        cluster_keep_together(group->run->run.cluster, &anchor);
     for (size_t i = 0; i < group->member_count; i++)
         group->members[i].fiber = fiber_start(run_member, &group->members[i]);
     while (group->status == GROUP_UNSETTLED && condition_wait(&group->changed, NO_DEADLINE, &unused) == 0)
@@ -304,6 +309,7 @@ static void play_members(struct group_play *play)
         fiber_cancel(group->members[i].fiber);
     for (size_t i = 0; i < group->member_count; i++)
         fiber_join(group->members[i].fiber);
+    cluster_leave_seat(&anchor);
 }
 
 /* Sets `*all_equal`. */
