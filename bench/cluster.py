@@ -214,9 +214,10 @@ def group_cost(ray: Any, folder: Path, task: Path, nodes: int, length: int) -> f
             (a - b) / GROUPS for a, b in zip(readings(), before, strict=True)
         )
     tokens = PROMPT_IDS + (2 * TURNS - 1) * length
-    details = f"; the driver {own * 1e3:.1f} ms, of which its loop {loop * 1e3:.1f}; the trainer {trainer * 1e3:.1f} ms"
+    details = f"; driver {own * 1e3:.1f}, its loop {loop * 1e3:.1f}, trainer {trainer * 1e3:.1f}"
+    where = f"{nodes} nodes" if nodes else "no cluster"
     print(
-        f"  {tokens:>6,} tokens, {f'{nodes} nodes' if nodes else 'no cluster':10}: {whole * 1e3:4.0f} ms in all"
+        f"  {tokens:>6,} tokens, {where:10}: {whole * 1e3:4.0f} ms in all"
         + (f"{details}; {stored / 1024:.0f} KiB of journal" if nodes else "")
     )
     return whole

@@ -75,7 +75,7 @@ def by_slot(outcomes):
 
 
 def test_a_run_is_the_same_as_a_local_one(rollcage, cluster, tmp_path):
-    """The settings alone move it. Nodes get its folders, rows, script, stored versions, images and variables."""
+    """The settings alone move it. Nodes get its files, stored versions, images and variables."""
     tasks = tmp_path / "tasks"
     write_task(tasks / "granted", test="echo $GRADE > /logs/verifier/reward.txt", toml=GRANTED)
     write_task(tasks / "built", dockerfile="FROM busybox\nRUN echo 0.25 > /grade", test=BUILT)

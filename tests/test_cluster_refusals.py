@@ -6,11 +6,12 @@ import sys
 import tomllib
 
 import pytest
-import rollcage as package
 from support.docs import fenced
 from support.program import PROJECT, json_lines
 from support.rollouts import Service
 from support.server import TOKEN
+
+import rollcage as package
 
 # Nothing connects to it: each of these ends before that.
 CLUSTER = ("--cluster", "127.0.0.1:9")

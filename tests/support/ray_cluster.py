@@ -153,6 +153,8 @@ class Cluster:
             node.rollcage.remove_scratch()
         self.network.close()
         shutil.rmtree(self.sockets)
+        reports = "".join(path.read_text() for path in self.folder.glob("*/sanitizer.*"))
+        assert "ERROR" not in reports, reports
 
     def add(self, count=1, **options):
         """One at a time, since nodes that start together on a machine choose the same names for sockets."""

@@ -11,6 +11,7 @@ import asyncio
 import contextlib
 import itertools
 import json
+import os
 import socket
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,8 @@ from ._node import Node, Start
 # So little that it keeps nothing else off a node, while a head with no CPUs gets no episodes.
 _USUAL_RESOURCES = {"CPU": 0.01}
 _CONNECT_SECONDS = 10
+_LOOK_SECONDS = 10
+_ANSWER_SECONDS = 60
 _STOP_SECONDS = 10
 _RESTART_SECONDS = 1
 
@@ -130,6 +133,23 @@ class _Bridge:
         await asyncio.gather(*self._releases)
 
 
+def _ask_ray() -> None:
+    """One question for this node, and one for the head."""
+    ray.put(None)
+    ray.nodes()
+
+
+async def _watch_ray(channel: socket.socket) -> None:
+    """A client of a cluster that has been replaced waits for ever. The engine starts another."""
+    try:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.wait_for(asyncio.to_thread(_ask_ray), _ANSWER_SECONDS)
+    except Exception as error:
+        _tell(channel, "failed", message=f"Ray has stopped answering: {error!r:.500}")
+        os._exit(1)
+
+
 def _connect(address: str) -> None:
     """Ray would keep trying a wrong address for minutes."""
     host, _, port = address.rpartition("://")[2].rpartition(":")
@@ -155,9 +175,11 @@ def main(channel: socket.socket) -> None:
 
     async def follow() -> None:
         bridge = _Bridge(channel, order, files)
+        watch = asyncio.create_task(_watch_ray(channel))
         with contextlib.suppress(ConnectionError):
             while line := await asyncio.to_thread(lines.readline):
                 bridge.hear(**json.loads(line))
         await bridge.close()
+        watch.cancel()
 
     asyncio.run(follow())
