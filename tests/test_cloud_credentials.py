@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import subprocess
 from urllib.parse import parse_qs
 
@@ -200,3 +201,19 @@ def test_each_of_googles_sources_comes_before_those_that_follow_it(homes, tmp_pa
         assert used()[0] == "Bearer federated"
         home.env["GOOGLE_OAUTH_ACCESS_TOKEN"] = "given"
         assert used()[0] == "Bearer given"
+
+
+def test_googles_token_does_not_follow_an_upload_to_another_server(homes, tmp_path):
+    tokens = {}
+
+    def answer(request):
+        tokens[request.server] = request.headers["Authorization"]
+        if "resumable" in request.path:
+            return request.reply(200, Location=f"{elsewhere.url}/session")
+        return request.command != "GET" and request.reply(200, {})
+
+    write_files(tmp_path, {"root/filler": os.urandom(6 << 20).hex()})
+    with Cloud(answer) as cloud, Cloud(answer) as elsewhere:
+        home = start_home(homes, cloud, "gs", "part_size = 5242880")
+        home("image", "import", "large", tmp_path / "root", env={"GOOGLE_OAUTH_ACCESS_TOKEN": "made-up"})
+    assert tokens == {cloud: "Bearer made-up", elsewhere: None}

@@ -2,13 +2,15 @@
 
 import base64
 import json
+import subprocess
+import sys
 
 import pytest
 from support.catalog import sql
 from support.clouds import AWS_KEYS, Cloud
 from support.docs import fenced
 from support.model_server import Reply, failure, run
-from support.program import json_lines
+from support.program import BINARY, PROJECT, json_lines
 from support.rollouts import Service, policy
 from support.runs import model_flags
 from support.server import Server
@@ -160,10 +162,38 @@ def test_a_secret_that_cannot_be_read_stops_the_run_and_is_named(rollcage, task)
         assert "to grant it" in rollcage("run", task(environment=wanting("KEPT_BACK")), status=2).stderr
 
 
+def test_a_compose_file_reads_only_the_secrets_that_it_uses(rollcage, task):
+    def composed(variables):
+        text = f"services: {{main: {{environment: {variables}}}}}"
+        files = {"environment/docker-compose.yaml": text, "environment/.env": "PLAIN=usual\nOWN=kept\n"}
+        return task(files=files, test=check(f'[ "$PLAIN $COPY" = "{VALUES["PLAIN"]} kept" ]'))
+
+    with Cloud(lambda request: request.reply(503)) as cloud:
+        grant(rollcage, cloud)
+        assert (rollcage.run_one(composed("[PLAIN, 'COPY=$OWN']"))["reward"], cloud.requests) == (1, [])
+        assert "the secret GOOGLE" in rollcage("run", composed("['COPY=${GOOGLE:-x}']"), status=1).stderr
+
+
+def test_a_runs_stored_options_hold_no_secret(rollcage, task):
+    value = VALUES["PLAIN"]
+    with Cloud(answer_as_managers) as cloud, policy(Reply("Done.")) as model:
+        grant(rollcage, cloud, {"PLAIN": "env:ELSEWHERE"})
+        flags = ["--system-prompt", f"Use {value}.", "--extra-body", json.dumps({"user": value})]
+        rollcage.run_one(task(), *model_flags(model), *flags, "--judge-base-url", f"{model.url}/{value}")
+    stored = set(map(tuple, sql(rollcage, "SELECT name, value FROM run_options")))
+    assert stored >= {("withheld", "extra-body"), ("withheld", "judge-base-url")}
+    assert (("system-prompt", "Use [secret:PLAIN].") in stored, value in str(stored)) == (True, False)
+
+
 def test_the_manuals_example_gives_the_server_its_token(rollcage):
     rollcage.configure(fenced("secrets.md", "toml"))
-    write_files(rollcage.folder, {".keys/rollcage": "a-token-from-a-file\n"})
-    with Server(rollcage) as server:
+    write_files(rollcage.folder, {".keys/rollcage": "a-token-from-a-file\n", "home/token": "the-homes"})
+    with Server(rollcage, env={}) as server:
         server("GET", "/v1/sandboxes", status=401)
         server.token = "a-token-from-a-file"
         assert server.ids() == []
+
+    # The server that Python starts for itself has the token that Python gives it.
+    script = "import rollcage\nwith rollcage.Sandbox() as box: print(box.run('echo up').stdout, end='')"
+    env = rollcage.env | {"ROLLCAGE_BINARY": str(BINARY), "PYTHONPATH": str(PROJECT / "python")}
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True) == "up\n"

@@ -1,5 +1,8 @@
 """Homes that share a folder as their store. test_cloud_stores.py has S3 and Google Cloud Storage."""
 
+import base64
+import contextlib
+import hashlib
 import json
 import subprocess
 
@@ -196,6 +199,51 @@ def test_what_is_damaged_is_refused_and_can_be_mended(homes, rollcage, tmp_path)
 
     rollcage("store", "send", "--all")
     assert (reader.run_one(task)["reward"], outcomes(reader, earlier["run"])) == (1, [earlier])
+
+
+@contextlib.contextmanager
+def rewritten(homes, folder, change):
+    """The folder's first record has a changed head, and the right hash for it."""
+    path = homes.store / homes.keys(folder)[0]
+    original = path.read_bytes()
+    _, line, rest = original.split(b"\n", 2)
+    head = json.loads(line)
+    change(head)
+    body = json.dumps(head).encode() + b"\n" + rest
+    path.write_bytes(b'{"version":1,"sha256":"%s"}\n' % hashlib.sha256(body).hexdigest().encode() + body)
+    yield
+    path.write_bytes(original)
+
+
+def test_a_record_with_the_right_hash_and_the_wrong_content_is_refused(homes, tmp_path):
+    maker, reader = homes(), homes()
+    maker("image", "import", "tiny", write_busybox_root(tmp_path / "root"))
+    task = write_task(tmp_path / "task")
+    kept = maker.run_one(task, "--keep")
+    outside = "../../made-outside"
+    encoded = {"text": base64.b64encode(outside.encode()).decode()}
+    show, go_on = ["show", kept["run"]], ["run", task, "--from", kept["episode"]]
+    for folder, change, command, cause in [
+        ("runs", lambda head: head["run"].update(id=outside), show, "is of another run"),
+        ("episodes", lambda head: head.update(run=outside), show, "is of another episode"),
+        ("episodes", lambda head: head.update(id=outside), ["store", "fetch"], "is of another episode"),
+        ("kept", lambda head: head["changes"][0].update(object=encoded), go_on, "no checkpoint's files"),
+        ("kept", lambda head: head["changes"][0].update(parent=head["changes"][0]["id"]), go_on, "files"),
+        ("kept", lambda head: head["rows"][0].pop("image"), go_on, "describes no checkpoint"),
+    ]:
+        with rewritten(homes, folder, change):
+            message = reader(*command, status=1).stderr
+        assert (cause in message, "send --all" in message) == (True, True), message
+
+    with Server(maker) as one, Server(reader) as other:
+        saved = one.create(image="tiny")("POST", "/checkpoints", {})["id"]
+        for change in (
+            lambda head: head["row"].update(id=outside),
+            lambda head: head["image"].update(name="mine"),
+        ):
+            with rewritten(homes, "checkpoints", change):
+                assert "no such checkpoint" in str(other("GET", f"/v1/checkpoints/{saved}", status=500))
+    assert (image_names(reader), list(tmp_path.rglob("made-outside"))) == ([], [])
 
 
 def test_an_image_is_pulled_and_built_by_one_home_for_all(homes, registry, tmp_path):

@@ -48,11 +48,13 @@ static int read_token(const char *path, struct buffer *text, struct error *err)
 
 char *token_load(const char *home, bool may_create, struct error *err)
 {
-    const char *given = NULL;
+    /* The variable comes before a secret, since it is how a program gives a token to a server that it starts.
+     */
+    const char *given = getenv("ROLLCAGE_TOKEN");
     AUTO_FREE char *path = format_string("%s/" TOKEN_FILE, home);
     AUTO_BUFFER struct buffer text = {0};
 
-    if (secret_or_variable("ROLLCAGE_TOKEN", &given, err) < 0)
+    if ((!given || !*given) && secret_or_variable("ROLLCAGE_TOKEN", &given, err) < 0)
         return NULL;
     if (given && *given)
         buffer_append_string(&text, given);

@@ -66,3 +66,8 @@ int hash_fd(int fd, char hex[HASH_SIZE], struct error *err)
     hash_finish(hash, hex);
     return result;
 }
+
+bool is_hash(const char *text)
+{
+    return text && strspn(text, "0123456789abcdef") == HASH_SIZE - 1 && !text[HASH_SIZE - 1];
+}

@@ -1,6 +1,7 @@
 /* SHA-256, as lower-case hex. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -19,3 +20,6 @@ void hash_finish(struct hash *hash, char hex[HASH_SIZE]);
 void hash_bytes(const void *bytes, size_t size, char hex[HASH_SIZE]);
 /* Hashes what is left of `fd`. Blocks. */
 int hash_fd(int fd, char hex[HASH_SIZE], struct error *err);
+
+/* Whether it has the form of one, so that it is safe in a path. Accepts NULL. */
+bool is_hash(const char *text);

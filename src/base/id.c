@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
+
+static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
 
 void random_bytes(void *bytes, size_t size)
 {
@@ -21,13 +24,17 @@ void random_bytes(void *bytes, size_t size)
 
 void id_generate(char id[ID_SIZE])
 {
-    static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
     unsigned char bytes[ID_SIZE - 1];
 
     random_bytes(bytes, sizeof bytes);
     for (size_t i = 0; i < sizeof bytes; i++)
         id[i] = alphabet[bytes[i] % 32];
     id[ID_SIZE - 1] = '\0';
+}
+
+bool is_id(const char *text)
+{
+    return text && strspn(text, alphabet) == ID_SIZE - 1 && !text[ID_SIZE - 1];
 }
 
 /* One step of SplitMix64. */

@@ -1,6 +1,7 @@
 /* Random identifiers and seeds. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -8,6 +9,8 @@
 
 /* Writes 16 random characters (80 bits, lower-case base 32) and a NUL. */
 void id_generate(char id[ID_SIZE]);
+/* Whether id_generate() could have made it, so that it is safe in a path. Accepts NULL. */
+bool is_id(const char *text);
 /* From the kernel. */
 void random_bytes(void *bytes, size_t size);
 /* A well-mixed seed that depends only on its arguments. Below 2^31, so every model server and JSON reader

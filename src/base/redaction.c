@@ -286,6 +286,21 @@ bool redact_json_text(struct buffer *text)
     return true;
 }
 
+/* Moves a place within a text out of any secret that lies across it: to the secret's end, or to its start. */
+static size_t leave_secrets(const char *bytes, size_t size, size_t place, bool is_forwards)
+{
+    for (const struct form *form = forms; form;) {
+        size_t from = place < form->size ? 0 : place - form->size + 1;
+        size_t to = place + form->size - 1 < size ? place + form->size - 1 : size;
+        const char *found = memmem(bytes + from, to - from, form->bytes, form->size);
+
+        if (found)
+            place = (size_t)(found - bytes) + (is_forwards ? form->size : 0);
+        form = found ? forms : form->next;
+    }
+    return place;
+}
+
 size_t redaction_after_cut(const char *bytes, size_t size)
 {
     size_t longest = 0;
@@ -297,7 +312,7 @@ size_t redaction_after_cut(const char *bytes, size_t size)
             length--;
         longest = length > longest ? length : longest;
     }
-    return longest;
+    return leave_secrets(bytes, size, longest, true);
 }
 
 size_t redaction_before_cut(const char *bytes, size_t size)
@@ -311,5 +326,5 @@ size_t redaction_before_cut(const char *bytes, size_t size)
             length--;
         longest = length > longest ? length : longest;
     }
-    return longest;
+    return size - leave_secrets(bytes, size, size - longest, false);
 }

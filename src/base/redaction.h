@@ -24,6 +24,6 @@ bool redact_json(json_t **value);
 bool redact_json_text(struct buffer *text);
 
 /* At a cut in a text: how many of the last bytes could start a secret, and how many of the first could end
- * one. */
+ * one. A whole secret that reaches into those bytes is counted with them. */
 size_t redaction_before_cut(const char *bytes, size_t size);
 size_t redaction_after_cut(const char *bytes, size_t size);

@@ -131,6 +131,18 @@ struct arrival {
     const char *resumes; /* Or NULL. */
 };
 
+/* A turn point's own row has a turn, and any other that has files has their image. */
+static bool is_sound(const json_t *row)
+{
+    const char *key = json_member_string(row, "episode");
+    AUTO_FREE char *episode = key ? copy_bytes(key, strcspn(key, "/")) : NULL;
+
+    if (!is_id(episode) || (json_object_get(row, "state") && !strstr(key, "/@")))
+        return false;
+    return !json_object_get(row, "files") || strstr(key, "/@") ||
+           (json_member_string(row, "image") && json_member_string(row, "image_digest"));
+}
+
 static int write_rows(void *argument, struct error *err)
 {
     const struct arrival *arrival = argument;
@@ -142,8 +154,8 @@ static int write_rows(void *argument, struct error *err)
         const json_t *row = json_array_get(rows, i);
         const char *key = json_member_string(row, "episode");
 
-        if (!key || (json_object_get(row, "state") && !strchr(key, '@')))
-            return bucket_damaged("a record", "names no checkpoint", err);
+        if (!is_sound(row))
+            return bucket_damaged("a record", "describes no checkpoint", err);
         if (record_row_write(arrival->catalog,
                              "INSERT OR REPLACE INTO episode_checkpoints (" COLUMNS ") VALUES (" VALUES ")",
                              row, err) < 0 ||

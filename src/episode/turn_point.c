@@ -15,6 +15,7 @@
 #include "episode/trajectory_json.h"
 #include "store/stored_changes.h"
 
+#define MOST_STORED_STEPS 1000000
 #define STATE_VERSION 1
 
 /* A point on its way in or out. */
@@ -159,8 +160,13 @@ static int unpack(struct turn_point *point, const char *bytes, size_t size, stru
         return error_blame(err, ERROR_SYSTEM);
     if (json_member_number(head, "version", 0) != STATE_VERSION)
         return error_set(err, ERROR_INPUT, "a newer Rollcage stored this turn point; upgrade to use it");
+
+    double steps = json_member_number(head, "steps", 0);
+
+    if (steps < 0 || steps > MOST_STORED_STEPS)
+        return error_set(err, ERROR_SYSTEM, "a stored turn point is damaged");
     point->state = json_incref(json_object_get(head, "state"));
-    point->step_count = (size_t)json_member_number(head, "steps", 0);
+    point->step_count = (size_t)steps;
     point->files = allocate(point->step_count * sizeof(struct checkpoint *));
     return trajectory_parse(&point->trajectory, bytes + head_size, size - head_size, err);
 }

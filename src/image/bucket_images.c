@@ -48,8 +48,7 @@ int bucket_record_add_image(struct bucket_record *carrier, const struct image_re
 
 static bool copy_hash(char hash[HASH_SIZE], const char *text)
 {
-    return text && snprintf(hash, HASH_SIZE, "%s", text) == HASH_SIZE - 1 &&
-           strspn(hash, "0123456789abcdef") == HASH_SIZE - 1;
+    return is_hash(text) && snprintf(hash, HASH_SIZE, "%s", text) > 0;
 }
 
 static int read_image(const struct bucket_record *carrier, struct image_record *image, struct error *err)

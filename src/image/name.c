@@ -25,10 +25,7 @@ static bool is_word(const char *text, const char *letters, const char *others)
 
 bool image_is_digest(const char *text)
 {
-    if (!starts_with(text, "sha256:"))
-        return false;
-    text += strlen("sha256:");
-    return strlen(text) == HASH_SIZE - 1 && is_word(text, DIGITS "abcdef", "");
+    return starts_with(text, "sha256:") && is_hash(text + strlen("sha256:"));
 }
 
 /* Whether the first part of a name is a registry, by Docker's rule. */

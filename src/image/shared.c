@@ -26,11 +26,6 @@ static void warn(const struct settings *settings, const char *problem)
     log_warning("the shared folder %s: %s", settings->shared_folder, problem);
 }
 
-static bool is_hash(const char *text)
-{
-    return strspn(text, "0123456789abcdef") == HASH_SIZE - 1;
-}
-
 bool shared_find(const struct settings *settings, const char *name, struct image_record *record)
 {
     struct error err;

@@ -110,6 +110,16 @@ bool url_origin_equal(const struct url_origin *one, const struct url_origin *oth
            strncasecmp(one->authority, other->authority, length) == 0;
 }
 
+bool url_has_same_origin(const char *one, const char *other)
+{
+    AUTO_ORIGIN struct url_origin first = {0};
+    AUTO_ORIGIN struct url_origin second = {0};
+    struct error ignored;
+
+    return url_origin_parse(&first, one, &ignored) == 0 && url_origin_parse(&second, other, &ignored) == 0 &&
+           url_origin_equal(&first, &second);
+}
+
 void url_origin_free(struct url_origin *origin)
 {
     free(origin->host);

@@ -26,6 +26,8 @@ struct url_origin {
 /* Fills a zeroed origin. A bad URL, or another scheme, is ERROR_INPUT. */
 int url_origin_parse(struct url_origin *origin, const char *text, struct error *err);
 bool url_origin_equal(const struct url_origin *one, const struct url_origin *other);
+/* The same for two URLs. A bad one is like no other. */
+bool url_has_same_origin(const char *one, const char *other);
 void url_origin_free(struct url_origin *origin);
 
 /* Where a Location header leads from `base`. The caller frees it. A bad one gives NULL. */

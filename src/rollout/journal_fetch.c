@@ -82,7 +82,9 @@ static int get_run(struct catalog *catalog, const char *id, struct error *err)
 
     if (found != 0)
         return found;
-    found = strlen(id) == ID_SIZE - 1 ? bucket_record_get(key, &batch.records[0], err) : 0;
+    found = is_id(id) ? bucket_record_get(key, &batch.records[0], err) : 0;
+    if (found > 0 && !record_row_has(json_object_get(batch.records[0].head, "run"), "id", id))
+        return bucket_damaged(key, "is of another run", err);
     return found > 0 && catalog_transaction(catalog, write_run, &batch, err) < 0 ? -1 : found;
 }
 
@@ -129,8 +131,13 @@ static int get_episode(void *argument, size_t index, struct error *err)
 {
     struct batch *batch = argument;
     AUTO_FREE char *key = bucket_spread_key("episodes", batch->ids[index]);
+    int found = is_id(batch->ids[index]) ? bucket_record_get(key, &batch->records[index], err) : 0;
+    const json_t *row = batch->records[index].head;
 
-    return bucket_record_get(key, &batch->records[index], err);
+    if (found > 0 &&
+        (!record_row_has(row, "id", batch->ids[index]) || !is_id(json_member_string(row, "run"))))
+        return bucket_damaged(key, "is of another episode", err);
+    return found;
 }
 
 /* Adds them under the run's claim, since whoever plays a run counts its positions in memory. */
@@ -144,6 +151,8 @@ static int add_episodes(struct catalog *catalog, char *const *ids, size_t count,
         return -1;
     for (size_t i = 0; i < count; i++) {
         run = run ? run : json_member_string(batch.records[i].head, "run");
+        if (batch.records[i].head && !record_row_has(batch.records[i].head, "run", run))
+            return bucket_damaged("an episode", "is of another run", err);
         *added += batch.records[i].head != NULL;
     }
 

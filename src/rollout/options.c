@@ -6,6 +6,7 @@
 
 #include "base/fiber.h"
 #include "base/file.h"
+#include "base/redaction.h"
 #include "base/text.h"
 #include "rollout/flag_rows.h"
 
@@ -110,6 +111,8 @@ static bool may_hold_secret(const char *name, const char *value)
     static const char *const secret_keys[] = {"api_key\"", "api-key\"",  "apikey\"",       "authorization\"",
                                               "secret\"",  "password\"", "access_token\"", "auth_token\""};
 
+    if ((ends_with(name, "base-url") || strcmp(name, "extra-body") == 0) && has_secret(value))
+        return true;
     if (ends_with(name, "base-url"))
         return strpbrk(value, "@?") != NULL;
     for (size_t i = 0; strcmp(name, "extra-body") == 0 && i < COUNT_OF(secret_keys); i++) {
@@ -176,10 +179,16 @@ static int store_value(const char *name, const char *value, struct string_list *
     /* What is not a file is a stored version. */
     if (strcmp(name, "data") == 0 && access(value, F_OK) == 0)
         return store_path(stored, "data=", value, err);
+
+    AUTO_FREE char *shown = copy_string(value);
+
+    /* A model gets it in just that form. */
+    if (strcmp(name, "system-prompt") == 0)
+        redact_string(&shown);
     if (may_hold_secret(name, value))
         string_list_addf(stored, WITHHELD_ENTRY "%s", name);
     else
-        string_list_addf(stored, "%s=%s", name, value);
+        string_list_addf(stored, "%s=%s", name, shown);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "service/bucket_rows.h"
 
 #include "base/id.h"
+#include "base/text.h"
 #include "image/bucket_images.h"
 #include "image/image.h"
 #include "store/bucket/rows.h"
@@ -63,6 +64,19 @@ static int write_checkpoint(void *argument, struct error *err)
         json_object_get(arrival->record.head, "row"), err);
 }
 
+/* An image under any other name would take the place of the user's own. */
+static bool is_sound(const json_t *head, const char *id)
+{
+    const json_t *row = json_object_get(head, "row");
+    const json_t *image = json_object_get(head, "image");
+    const char *name = json_member_string(image, "name");
+
+    if (!record_row_has(row, "id", id))
+        return false;
+    return image ? record_row_has(row, "image", name) && starts_with(name, IMAGE_STEP_PREFIX)
+                 : record_row_has(row, "image", HOST_IMAGE);
+}
+
 static int fetch_checkpoint(struct catalog *catalog, void *id, struct error *err)
 {
     AUTO(arrival_free) struct arrival arrival = {.catalog = catalog};
@@ -77,6 +91,8 @@ static int fetch_checkpoint(struct catalog *catalog, void *id, struct error *err
 
     if (found <= 0)
         return found;
+    if (!is_sound(arrival.record.head, id))
+        return bucket_damaged(key, "describes no such checkpoint", err);
     if ((json_object_get(arrival.record.head, "image") &&
          bucket_record_take_image(&arrival.record, &arrival.image, err) < 0) ||
         record_fetch_changes(&arrival.record, err) < 0)
@@ -86,5 +102,5 @@ static int fetch_checkpoint(struct catalog *catalog, void *id, struct error *err
 
 int bucket_checkpoint_fetch(const char *id, struct error *err)
 {
-    return bucket_is_set() && strlen(id) == ID_SIZE - 1 ? bucket_work(fetch_checkpoint, (char *)id, err) : 0;
+    return bucket_is_set() && is_id(id) ? bucket_work(fetch_checkpoint, (char *)id, err) : 0;
 }

@@ -12,6 +12,7 @@
 #include "base/id.h"
 #include "base/json.h"
 #include "base/json_quick.h"
+#include "base/redaction.h"
 #include "base/text.h"
 
 static void capture_is_the_same_however_the_bytes_are_cut(void **state)
@@ -27,6 +28,23 @@ static void capture_is_the_same_however_the_bytes_are_cut(void **state)
             capture_add(&capture, alphabet + at, strnlen(alphabet + at, piece));
         capture_render(&capture, &text);
         assert_string_equal(text.data, "abc\n[truncated: 19 of 26 bytes omitted]\nwxyz");
+    }
+}
+
+/* It ends as it starts, so a cut just after it or just before it looks like one within another. */
+static void no_cut_leaves_a_piece_of_a_secret(void **state)
+{
+    (void)state;
+    redaction_add("KEY", "Q-1234567-Q");
+    for (size_t limit = 2; limit < 50; limit++) {
+        static const char whole[] = "....Q-1234567-Q....................Q-1234567-Q....";
+        AUTO_CAPTURE struct capture capture = {.limit = limit};
+        AUTO_BUFFER struct buffer text = {0};
+
+        capture_add(&capture, whole, strlen(whole));
+        capture_render(&capture, &text);
+        redact_buffer(&text);
+        assert_null(strpbrk(text.data, "Q-"));
     }
 }
 
@@ -185,6 +203,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(capture_is_the_same_however_the_bytes_are_cut),
+        cmocka_unit_test(no_cut_leaves_a_piece_of_a_secret),
         cmocka_unit_test(bytes_that_are_not_utf8_are_replaced),
         cmocka_unit_test(json_prints_short_reals_and_reads_back_equal),
         cmocka_unit_test(the_quick_parser_agrees_with_jansson),

@@ -148,8 +148,7 @@ static int find_key(int root, struct errand *errand, struct error *err)
 
 static bool is_draft(const char *name)
 {
-    return name[0] == '.' && strlen(name) == ID_SIZE &&
-           strspn(name + 1, "abcdefghijklmnopqrstuvwxyz0123456789") == ID_SIZE - 1;
+    return name[0] == '.' && is_id(name + 1);
 }
 
 /* Lists the files whose path starts with `prefix`. With no listing, it removes old drafts instead. */

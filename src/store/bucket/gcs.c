@@ -20,6 +20,7 @@ struct call {
     char *url;
     bool may_miss;
     struct cloud_request request;
+    bool is_elsewhere; /* At another server than the bucket's, which gets no credential. */
 };
 
 #define AUTO_CALL AUTO(call_free)
@@ -54,7 +55,8 @@ static char *make_url(const char *route, const char *between, const char *key, c
 static int send_call(struct call *call, struct error *err)
 {
     call->request.url = call->url;
-    return google_send(emulator() ? NULL : &account, bucket_settings(), &call->request, err);
+    return google_send(emulator() || call->is_elsewhere ? NULL : &account, bucket_settings(), &call->request,
+                       err);
 }
 
 static int attempt(void *argument, struct error *err)
@@ -81,7 +83,8 @@ static int perform(struct call *call, struct error *err)
 
 static int get(const char *key, const struct bucket_sink *sink, struct error *err)
 {
-    AUTO_CALL struct call call = {make_url("", "/", key, "?alt=media"), true, {"GET", .sink = sink}};
+    AUTO_CALL struct call call = {make_url("", "/", key, "?alt=media"), true,
+                                  .request = {"GET", .sink = sink}};
 
     return perform(&call, err);
 }
@@ -169,6 +172,8 @@ static int put_in_parts(const char *key, const struct bucket_body *body, struct 
         body, .call = {copy_string(session), .request = {"PUT", .body = &upload.part, {BYTES_TYPE}}}};
     int is_whole = session ? 0 : error_set(err, ERROR_SYSTEM, "the answer names no upload");
 
+    /* A session's URL is itself the right to write to it. */
+    upload.call.is_elsewhere = session && !url_has_same_origin(session, start.url);
     while (is_whole == 0)
         is_whole = bucket_persist(attempt_part, &upload, err);
     /* A server may forget an upload that has ended, whose last answer was lost. */

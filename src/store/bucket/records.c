@@ -237,8 +237,7 @@ static int fetch_object(const char *key, const char *kind, const char *hash, str
 int bucket_record_take_object(struct bucket_record *record, const char *kind, const char *hash,
                               struct error *err)
 {
-    bool is_hash = strlen(hash) == HASH_SIZE - 1 && strspn(hash, "0123456789abcdef") == HASH_SIZE - 1;
-    const char *key = is_hash ? key_of_object(record, hash) : NULL;
+    const char *key = is_hash(hash) ? key_of_object(record, hash) : NULL;
     int held;
 
     if (!key)

@@ -82,10 +82,19 @@ int record_row_write(struct catalog *catalog, const char *sql, const json_t *row
     return catalog_step(catalog, query, err) < 0 ? -1 : 0;
 }
 
-static bool has_changes(const json_t *list, const char *id)
+bool record_row_has(const json_t *row, const char *column, const char *text)
 {
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        if (strcmp(json_member_string(json_array_get(list, i), "id"), id) == 0)
+    const json_t *value = json_object_get(row, column);
+
+    return text && json_is_string(value) && json_string_length(value) == strlen(text) &&
+           strcmp(json_string_value(value), text) == 0;
+}
+
+/* Among the first `count`. */
+static bool has_changes(const json_t *list, size_t count, const char *id)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (record_row_has(json_array_get(list, i), "id", id))
             return true;
     }
     return false;
@@ -99,7 +108,7 @@ int record_add_changes(struct catalog *catalog, struct bucket_record *record, co
 
     json_t *list = json_object_get(record->head, "changes");
 
-    if (!id || has_changes(list, id))
+    if (!id || has_changes(list, json_array_size(list), id))
         return 0;
 
     AUTO_JSON json_t *rows = record_rows_read(
@@ -119,16 +128,25 @@ int record_add_changes(struct catalog *catalog, struct bucket_record *record, co
     return json_array_append(list, row);
 }
 
+/* Ids and objects' names go into paths. A parent comes first, so no changes lie below themselves. */
+static bool are_sound(const json_t *list, size_t index)
+{
+    const json_t *row = json_array_get(list, index);
+
+    return is_id(json_member_string(row, "id")) &&
+           (!json_object_get(row, "object") || is_hash(json_member_string(row, "object"))) &&
+           (!json_object_get(row, "parent") || has_changes(list, index, json_member_string(row, "parent")));
+}
+
 int record_fetch_changes(struct bucket_record *record, struct error *err)
 {
     const json_t *list = json_object_get(record->head, "changes");
 
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const char *id = json_member_string(json_array_get(list, i), "id");
         const char *object = json_member_string(json_array_get(list, i), "object");
 
-        if (!id || strlen(id) != ID_SIZE - 1 || strpbrk(id, "./"))
-            return bucket_damaged("a record", "has changes with no id", err);
+        if (!are_sound(list, i))
+            return bucket_damaged("a record", "describes no checkpoint's files", err);
         if (object && bucket_record_take_object(record, CHANGES_OBJECTS, object, err) < 0)
             return -1;
     }

@@ -9,6 +9,8 @@
 
 /* An array of all the rows of what catalog_query() gave, which it resets. */
 json_t *record_rows_read(struct catalog *catalog, sqlite3_stmt *prepared, struct error *err);
+/* Whether the row has that text in that column. */
+bool record_row_has(const json_t *row, const char *column, const char *text);
 /* Runs a literal statement with each :NAME bound to that member of the row. */
 int record_row_write(struct catalog *catalog, const char *sql, const json_t *row, struct error *err);
 

@@ -30,8 +30,7 @@ static bool is_object(const char *key)
 {
     size_t length = strlen(key);
 
-    return length > HASH_SIZE &&
-           strspn(key + length - (HASH_SIZE - 1), "0123456789abcdef") == HASH_SIZE - 1 &&
+    return length > HASH_SIZE && is_hash(key + length - (HASH_SIZE - 1)) &&
            (starts_with(key, BUCKET_OBJECTS) || key[length - HASH_SIZE] == '.');
 }
 

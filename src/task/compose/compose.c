@@ -173,6 +173,8 @@ struct compose *compose_read(struct task_folder *folder, const struct harbor_con
     compose->folder = folder;
     if (read_file(compose, config, err) == 0)
         return compose;
+    if (compose->has_outage)
+        error_blame(err, ERROR_SYSTEM);
     compose_free(compose);
     return NULL;
 }
@@ -191,6 +193,7 @@ void compose_free(struct compose *compose)
     }
     free(compose->services);
     string_list_free(&compose->variables);
+    string_list_free(&compose->defaults);
     toml_free(compose->root);
     free(compose);
 }

@@ -32,12 +32,14 @@ struct compose_service {
 struct compose {
     struct task_folder *folder;
     struct toml_value *root;
-    struct string_list variables;
+    struct string_list variables;     /* The task's own, which come before the host's, */
+    struct string_list defaults;      /* and those of .env, which come after. */
+    bool has_outage;                  /* A secret could not be read, and not for the user's fault. */
     struct compose_service *services; /* Each comes after those that it depends on. */
     size_t count;
 };
 
-/* Blocks. Borrows its arguments. Failure is ERROR_INPUT, with the line and the key. */
+/* Blocks. Borrows its arguments. Failure has the line and the key, and is ERROR_INPUT but for an outage. */
 struct compose *compose_read(struct task_folder *folder, const struct harbor_config *config,
                              struct error *err);
 /* Accepts NULL. */

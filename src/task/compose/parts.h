@@ -13,8 +13,8 @@
 int compose_interpolate(struct compose *compose, const struct harbor_config *config, struct error *err);
 /* Reads a mapping, or a list of NAME=VALUE. A name without a value takes that of the variable, if there is
  * one. */
-int compose_read_variables(const struct compose *compose, const struct toml_value *value,
-                           struct string_list *list, struct error *err);
+int compose_read_variables(struct compose *compose, const struct toml_value *value, struct string_list *list,
+                           struct error *err);
 /* Reads `env_file`. */
 int compose_read_env_files(struct compose *compose, const struct toml_value *value, struct string_list *list,
                            struct error *err);

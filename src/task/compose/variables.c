@@ -29,11 +29,25 @@ struct expansion {
     uint64_t room;
 };
 
-static const char *look_up(const struct expansion *expansion, const char *name)
+/* Sets `*value`, which is NULL if there is none. A secret is read only here, where it is needed. */
+static int find_variable(struct compose *compose, const char *name, const char **value, struct error *err)
 {
-    const char *value = environment_get(&expansion->compose->variables, name);
+    *value = environment_get(&compose->variables, name);
+    if (!*value && string_list_has(&compose->folder->settings->allow_env, name) &&
+        secret_or_variable(name, value, err) < 0) {
+        compose->has_outage = err->kind != ERROR_INPUT;
+        return -1;
+    }
+    *value = *value ? *value : environment_get(&compose->defaults, name);
+    return 0;
+}
 
-    return value || !expansion->earlier ? value : environment_get(expansion->earlier, name);
+static int look_up(const struct expansion *expansion, const char *name, const char **value, struct error *err)
+{
+    if (find_variable(expansion->compose, name, value, err) < 0)
+        return -1;
+    *value = *value || !expansion->earlier ? *value : environment_get(expansion->earlier, name);
+    return 0;
 }
 
 static int append(struct expansion *expansion, const char *text, size_t size, struct buffer *result,
@@ -50,9 +64,11 @@ static int append(struct expansion *expansion, const char *text, size_t size, st
 static int append_variable(struct expansion *expansion, const char *name, struct buffer *result,
                            struct error *err)
 {
-    const char *value = look_up(expansion, name);
+    const char *value;
     struct string_list *warnings = &expansion->compose->folder->warnings;
 
+    if (look_up(expansion, name, &value, err) < 0)
+        return -1;
     if (value)
         return append(expansion, value, strlen(value), result, err);
 
@@ -75,7 +91,11 @@ static int expand_braces(struct expansion *expansion, const char *inside, int de
     AUTO_FREE char *name = copy_bytes(inside, strspn(inside, NAME_LETTERS));
     const char *rest = inside + strlen(name);
     const char *sign = rest + (*rest == ':');
-    const char *value = look_up(expansion, name);
+    const char *value;
+
+    if (look_up(expansion, name, &value, err) < 0)
+        return -1;
+
     bool is_set = value && (*value || *rest != ':');
 
     if (!*name || depth > DEEPEST || (*rest && (!*sign || !strchr("-+?", *sign))))
@@ -192,8 +212,10 @@ static int read_env_line(struct expansion *expansion, const char **text, struct 
     if (!*name || !strchr("=:\n", **text))
         return error_set(err, ERROR_INPUT, "must be NAME=VALUE");
     if (**text == '\n' || !**text) {
-        const char *known = environment_get(&expansion->compose->variables, name);
+        const char *known;
 
+        if (find_variable(expansion->compose, name, &known, err) < 0)
+            return -1;
         if (known)
             environment_set(list, name, known);
         return 0;
@@ -267,8 +289,8 @@ int compose_read_env_files(struct compose *compose, const struct toml_value *val
     return read_env_file(compose, name, list, err) < 0 ? toml_fail(value, err, "%s", err->message) : 0;
 }
 
-int compose_read_variables(const struct compose *compose, const struct toml_value *value,
-                           struct string_list *list, struct error *err)
+int compose_read_variables(struct compose *compose, const struct toml_value *value, struct string_list *list,
+                           struct error *err)
 {
     if (value->string)
         return toml_fail(value, err, "must be a mapping, or a list of NAME=VALUE");
@@ -283,8 +305,8 @@ int compose_read_variables(const struct compose *compose, const struct toml_valu
 
         if (!*name || strchr(name, '='))
             return toml_fail(item, err, "a variable's name must not be empty or hold \"=\"");
-        if (!text)
-            text = environment_get(&compose->variables, name);
+        if (!text && find_variable(compose, name, &text, err) < 0)
+            return -1;
         if (text)
             environment_set(list, name, text);
     }
@@ -329,19 +351,10 @@ int compose_interpolate(struct compose *compose, const struct harbor_config *con
     struct expansion expansion = {compose, NULL, settings->file_size};
     AUTO_STRINGS struct string_list defaults = {0};
 
-    for (size_t i = 0; i < settings->allow_env.count; i++) {
-        const char *value = NULL;
-
-        if (secret_or_variable(settings->allow_env.items[i], &value, err) < 0)
-            return -1;
-        if (value)
-            environment_set(&compose->variables, settings->allow_env.items[i], value);
-    }
     environment_merge(&compose->variables, &config->environment.env.variables);
     add_harbors(&compose->variables, &config->environment);
     if (task_folder_has(compose->folder, DOT_ENV) && read_env_file(compose, DOT_ENV, &defaults, err) < 0)
         return -1;
-    environment_merge(&defaults, &compose->variables);
-    environment_merge(&compose->variables, &defaults);
+    environment_merge(&compose->defaults, &defaults);
     return interpolate(&expansion, compose->root, err);
 }
