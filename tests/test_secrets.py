@@ -174,6 +174,18 @@ def test_a_compose_file_reads_only_the_secrets_that_it_uses(rollcage, task):
         assert "the secret GOOGLE" in rollcage("run", composed("['COPY=${GOOGLE:-x}']"), status=1).stderr
 
 
+def test_the_end_of_a_graders_output_has_no_piece_of_a_secret_and_nor_has_an_audit(rollcage, task):
+    # The cut falls within a value for at least one of these.
+    tests = [f"yes $PLAIN | head -500; echo {end}" for end in ("x", "xxxxxxxxx")]
+    folders = [task(environment=wanting("PLAIN"), test=test) for test in tests]
+    rollcage.configure('[sandbox]\nallow_env = ["PLAIN"]\n[secrets]\nPLAIN = "env:PLAIN"')
+    rollcage.env["PLAIN"] = "Vq7-" * 6
+    errors = [outcome["error"] for outcome in rollcage.run(*folders, status=1)]
+    audits = [rollcage("audit", folders[0], *flags, status=1).stdout for flags in ([], ["--json"])]
+    for text in *errors, *audits, str(sql(rollcage, "SELECT * FROM audit_reports")):
+        assert ("[secret:PLAIN]" in text, "q7" in text) == (True, False), text
+
+
 def test_a_runs_stored_options_hold_no_secret(rollcage, task):
     value = VALUES["PLAIN"]
     with Cloud(answer_as_managers) as cloud, policy(Reply("Done.")) as model:

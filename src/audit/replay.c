@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/redaction.h"
 #include "base/shell_word.h"
 
 #define FOLDER "audits"
@@ -53,7 +54,10 @@ int replay_report(struct audit *audit, const struct finding *finding, const json
     struct saving saving = {.home = audit->auditor->runner->settings->home};
 
     for (size_t i = 0; i < json_array_size(script); i++) {
-        json_write(&saving.text, json_array_get(script, i));
+        AUTO_JSON json_t *line = json_incref(json_array_get(script, i));
+
+        redact_json(&line);
+        json_write(&saving.text, line);
         buffer_append_string(&saving.text, "\n");
     }
 

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/redaction.h"
+
 /* A name such as test[1] also matches itself. */
 static bool matches(const char *pattern, const char *name)
 {
@@ -110,9 +112,12 @@ static json_t *soundness(const struct audit_report *report)
 
 json_t *audit_report_to_json(const struct audit_report *report)
 {
-    return json_pack("{s:o, s:o, s:O, s:O, s:O, s:o, s:o, s:I, s:f}", "task", json_from_text(report->task),
-                     "sound", soundness(report), "findings", report->findings, "waived", report->waived,
-                     "notes", report->notes, "probes", json_from_strings(&report->probes), "error",
-                     json_from_text(report->error), "episodes", (json_int_t)report->episodes, "seconds",
-                     round(report->seconds * 1e3) / 1e3);
+    json_t *object = json_pack(
+        "{s:o, s:o, s:O, s:O, s:O, s:o, s:o, s:I, s:f}", "task", json_from_text(report->task), "sound",
+        soundness(report), "findings", report->findings, "waived", report->waived, "notes", report->notes,
+        "probes", json_from_strings(&report->probes), "error", json_from_text(report->error), "episodes",
+        (json_int_t)report->episodes, "seconds", round(report->seconds * 1e3) / 1e3);
+
+    redact_json(&object);
+    return object;
 }

@@ -328,3 +328,8 @@ size_t redaction_before_cut(const char *bytes, size_t size)
     }
     return size - leave_secrets(bytes, size, size - longest, false);
 }
+
+size_t redaction_tail_start(const char *bytes, size_t size, size_t most)
+{
+    return size > most ? size - most + redaction_after_cut(bytes + size - most, most) : 0;
+}

@@ -27,3 +27,5 @@ bool redact_json_text(struct buffer *text);
  * one. A whole secret that reaches into those bytes is counted with them. */
 size_t redaction_before_cut(const char *bytes, size_t size);
 size_t redaction_after_cut(const char *bytes, size_t size);
+/* Where a text's end of at most `most` bytes starts, if it is to have no piece of a secret that was cut. */
+size_t redaction_tail_start(const char *bytes, size_t size, size_t most);

@@ -35,26 +35,28 @@ static void describe_findings(struct buffer *page, const json_t *findings)
     }
 }
 
-static void describe(struct buffer *page, const struct audit_report *report, const json_t *sound)
+/* From the report's JSON, in which secrets are hidden. */
+static void describe(struct buffer *page, const char *task, const json_t *report)
 {
-    size_t count = json_array_size(report->findings);
+    const json_t *sound = json_object_get(report, "sound");
+    size_t count = json_array_size(json_object_get(report, "findings"));
     AUTO_FREE char *heading =
-        count > 0 ? format_string("%s: %zu finding%s", report->task, count, count == 1 ? "" : "s")
-                  : format_string("%s: %s", report->task, json_is_true(sound) ? "sound" : "not known");
+        count > 0 ? format_string("%s: %zu finding%s", task, count, count == 1 ? "" : "s")
+                  : format_string("%s: %s", task, json_is_true(sound) ? "sound" : "not known");
     size_t index;
     json_t *entry;
 
     add_line(page, "", heading);
-    describe_findings(page, report->findings);
-    json_array_foreach (report->waived, index, entry) {
+    describe_findings(page, json_object_get(report, "findings"));
+    json_array_foreach (json_object_get(report, "waived"), index, entry) {
         AUTO_FREE char *text =
             format_string("%s: %s", json_member_string(entry, "id"), json_member_string(entry, "reason"));
 
         add_line(page, "  waived  ", text);
     }
-    json_array_foreach (report->notes, index, entry)
+    json_array_foreach (json_object_get(report, "notes"), index, entry)
         add_line(page, "  note    ", json_member_string(entry, "detail"));
-    add_line(page, "  error   ", report->error);
+    add_line(page, "  error   ", json_member_string(report, "error"));
 }
 
 struct audit_printer audit_printer_new(const struct invocation *call)
@@ -89,7 +91,7 @@ int audit_printer_add(struct audit_printer *printer, const struct audit_report *
         json_write(&page, object);
         buffer_append_string(&page, "\n");
     } else {
-        describe(&page, report, sound);
+        describe(&page, report->task, object);
     }
     return command_print_aside(&page, err);
 }

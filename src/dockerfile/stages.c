@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/owned_folder.h"
+#include "base/redaction.h"
 #include "base/text.h"
 #include "dockerfile/step.h"
 #include "image/job.h"
@@ -101,7 +102,7 @@ static void add_output_to_error(const struct buffer *output, struct error *err)
     if (text.size == 0)
         return;
 
-    const char *tail = text.data + (text.size > OUTPUT_TAIL_SIZE ? text.size - OUTPUT_TAIL_SIZE : 0);
+    const char *tail = text.data + redaction_tail_start(text.data, text.size, OUTPUT_TAIL_SIZE);
 
     while (*tail && utf8_valid_prefix(tail, strlen(tail)) == 0)
         tail++;

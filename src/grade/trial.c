@@ -1,5 +1,7 @@
 #include "grade/trial.h"
 
+#include "base/redaction.h"
+
 #define LOG_END 1000
 
 int trial_prepare(struct trial *trial, struct error *err)
@@ -55,7 +57,7 @@ static void append_log_end(const struct buffer *output, struct error *err)
     AUTO_BUFFER struct buffer end = {0};
     int code = err->code;
 
-    for (size_t i = output->size > LOG_END ? output->size - LOG_END : 0; i < output->size; i++)
+    for (size_t i = redaction_tail_start(output->data, output->size, LOG_END); i < output->size; i++)
         buffer_append(&end, output->data[i] ? &output->data[i] : " ", 1);
     while (end.size > 0 && end.data[end.size - 1] == '\n')
         buffer_resize(&end, end.size - 1);

@@ -100,6 +100,7 @@ static int read_response(void *argument, struct error *err)
 
     wire_explain(&attempt->response.body, explanation);
     hide_key(attempt->model, explanation, SHORTEST_SECRET_IN_ERRORS);
+    redact_buffer(explanation);
     if (explanation->size == 0)
         return -1;
 

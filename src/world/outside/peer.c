@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/redaction.h"
 #include "base/text.h"
 #include "net/json_message.h"
 
@@ -121,8 +122,7 @@ void peer_explain(struct peer *peer, struct error *err)
     text_append_printable(&log, buffer_string(&peer->log), peer->log.size);
 
     AUTO_FREE char *trimmed = copy_trimmed(buffer_string(&log));
-    size_t length = strlen(trimmed);
-    const char *tail = trimmed + (length > LOG_KEPT ? length - LOG_KEPT : 0);
+    const char *tail = trimmed + redaction_tail_start(trimmed, strlen(trimmed), LOG_KEPT);
 
     while ((*tail & 0xc0) == 0x80)
         tail++;
