@@ -137,7 +137,7 @@ static bool is_sound(const json_t *row)
     const char *key = json_member_string(row, "episode");
     AUTO_FREE char *episode = key ? copy_bytes(key, strcspn(key, "/")) : NULL;
 
-    if (!is_id(episode) || (json_object_get(row, "state") && !strstr(key, "/@")))
+    if (!key || !is_id(episode) || (json_object_get(row, "state") && !strstr(key, "/@")))
         return false;
     return !json_object_get(row, "files") || strstr(key, "/@") ||
            (json_member_string(row, "image") && json_member_string(row, "image_digest"));
