@@ -18,7 +18,7 @@ from support.graphs import run as run_step
 from support.host import read_proc
 from support.images import write_busybox_root
 from support.model_server import Reply, run
-from support.program import json_lines
+from support.program import PROJECT, json_lines
 from support.ray_cluster import ADDRESS, Cluster
 from support.rollouts import SELF_GRADED, Gate, Service, earn, rewards, turn, write_tasks
 from support.runs import MODEL_ENV, model_flags, run_id, slots, write_dataset, write_rows
@@ -70,8 +70,8 @@ def lasting(outcome):
     return {key: value for key, value in outcome.items() if key not in passing}
 
 
-def by_slot(outcomes):
-    return {(each["agent"], each["task"], each["repeat"]): each for each in outcomes}
+def lasting_by_slot(outcomes):
+    return {(each["agent"], each["task"], each["repeat"]): lasting(each) for each in outcomes}
 
 
 def test_a_run_is_the_same_as_a_local_one(rollcage, cluster, tmp_path):
@@ -113,9 +113,7 @@ def test_a_run_is_the_same_as_a_local_one(rollcage, cluster, tmp_path):
     here = rollcage.run(*arguments, "--cluster", "none", env={"GRADE": "0.125"}, status=1)
 
     assert len(there) == len(here)
-    assert {slot: lasting(each) for slot, each in by_slot(there).items()} == {
-        slot: lasting(each) for slot, each in by_slot(here).items()
-    }
+    assert lasting_by_slot(there) == lasting_by_slot(here)
     assert {each["reward"] for each in there} == {None, 0, 0.125, 0.25, 0.5, 0.75, 1}
     assert {each["node"] for each in there} == {node.host for node in cluster.living()}
     assert not any("node" in each for each in here)
@@ -295,7 +293,7 @@ def test_a_trainer_gets_its_groups_from_the_nodes_that_have_their_images(rollcag
 
             run.update(version=1)
             run.submit(list(names))
-            eventually(lambda: len(gate.held) == 12)
+            eventually(lambda: len(gate.held) == 12, PATIENCE)
             assert [node["episodes"] for node in run.info().nodes] == [4, 4, 4]
             run.pause("abort")
             gate.open()
@@ -308,7 +306,7 @@ def test_a_trainer_gets_its_groups_from_the_nodes_that_have_their_images(rollcag
             one.script(late)
             other.script(late)
             run.submit("task0")
-            eventually(lambda: len(late.held) == 4)
+            eventually(lambda: len(late.held) == 4, PATIENCE)
             run.update(version=3)
             assert [group.status for group in run.take()] == ["stale"]
             late.open()
@@ -461,6 +459,44 @@ def test_a_trainers_run_outlasts_the_whole_cluster(rollcage, cluster, tmp_path):
             [node] = cluster.add()
             [group] = run.take(timeout=PATIENCE)
     assert (rewards(group), hosts([group])) == ([1, 1], {node.host})
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("shared_files", [False, True])
+def test_tasks_in_copies_of_the_bundles_play_as_they_do_here(rollcage, cluster, tmp_path, shared_files):
+    """Each needs parts of its bundle that lie outside its folder."""
+    targets = []
+    for name in ("accounts-payable", "support-desk", "whist", "workplace"):
+        targets.append(
+            min((shutil.copytree(PROJECT / "bundles" / name, tmp_path / name) / "tasks").iterdir())
+        )
+    configure(rollcage, shared_files=shared_files, copy_size=1 if shared_files else "64M")
+    for target in targets:
+        arguments = [target, "--limit", 2]
+        there = rollcage.run(*arguments, *ON_CLUSTER, timeout=PATIENCE)
+        assert all(each["status"] == "scored" and each["node"] for each in there)
+        assert lasting_by_slot(there) == lasting_by_slot(rollcage.run(*arguments))
+
+
+@pytest.mark.extended
+def test_a_trainers_group_shares_its_fork_and_leaves_no_turn_point(rollcage, cluster, tmp_path):
+    """Each group has two episodes too many, which are cancelled after they have stored a turn."""
+    draw = run_step("draw", "cat /proc/sys/kernel/random/uuid")
+    grade = step("grade", check=[{"contains": "Done"}])
+    write_graph(tmp_path / "forked", BOX, draw, step("fork"), AGENT, grade)
+    configure(rollcage, more=f'[store]\nobjects = "{tmp_path}/store"', min_nodes=3)
+    gate = Gate(earn(1), lambda request: turn(request) == 1 and len(gate.held) < 2, PATIENCE)
+    with cluster.model() as model, serve(rollcage) as service:
+        model.tokens = Tokens()
+        model.script(gate)
+        terms = {"group_size": 4, "oversample": 2, "node_parallel": 3, "checkpoint_seconds": 0}
+        with service.train(tmp_path / "forked", model, cluster=ADDRESS, **terms) as run:
+            run.submit("forked")
+            [group] = run.take()
+            assert (rewards(group), len(hosts([group]))) == ([1] * 4, 1)
+            eventually(lambda: not any(node.turn_points() for node in cluster.living()))
+        gate.open()
+    assert not [path for path in (tmp_path / "store/resumes").rglob("*") if path.is_file()]
 
 
 def test_the_manuals_example(rollcage, cluster):

@@ -61,10 +61,13 @@ static int switch_protocol(const struct node *node, struct connection *connectio
             return size < 0 ? -1 : error_set(err, ERROR_SYSTEM, "the connection closed");
         buffer_resize(rest, rest->size + (size_t)size);
     }
-    if (!end || !starts_with(rest->data, SWITCHING))
+
+    const char *head = buffer_string(rest);
+
+    if (!end || !starts_with(head, SWITCHING))
         return error_set(err, ERROR_SYSTEM, "it answered \"%.*s\"; it may be another version of Rollcage",
-                         (int)strcspn(rest->data, "\r\n"), rest->data);
-    buffer_consume(rest, (size_t)(end - rest->data) + strlen("\r\n\r\n"));
+                         (int)strcspn(head, "\r\n"), head);
+    buffer_consume(rest, (size_t)(end - head) + strlen("\r\n\r\n"));
     return 0;
 }
 
