@@ -1,13 +1,17 @@
 """Providers that are missing, refuse, break or are killed, and what only some of them do."""
 
+import contextlib
+import http.server
 import json
 import os
 import re
+import resource
 import signal
 import textwrap
 from pathlib import Path
 
 import pytest
+from support.dockerd import private_dockerd
 from support.host import on_broken_host
 from support.program import IS_ROOT, Rollcage, json_lines
 from support.providers import open_provider, program_settings
@@ -194,3 +198,160 @@ def test_a_service_that_refuses_the_key_or_allows_no_namespaces_says_so(rollcage
             assert (outcome["reward"], outcome["fault"]) == (None, "infra")
             assert message in outcome["error"]
         assert service.ids() == []
+
+
+def test_a_sandbox_that_is_made_after_ctrl_c_is_deleted(rollcage, task, busybox):
+    deleted = []
+
+    class Service(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            run.send_signal(signal.SIGINT)
+            next(line for line in run.stderr if "stopping" in line)
+            self.wfile.write(b'HTTP/1.0 201 Created\r\n\r\n{"sandboxID": "late"}')
+
+        def do_DELETE(self):
+            deleted.append(self.path)
+            self.wfile.write(b"HTTP/1.0 204 No Content\r\n\r\n")
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Service) as service:
+        service.timeout = 60
+        url = f"http://127.0.0.1:{service.server_port}"
+        rollcage.configure(f'[providers.e2b]\napi_url = "{url}"\nsandbox_url = "{url}"\n')
+        flags = "--agent", "nop", "--sandbox", "e2b"
+        with rollcage.start("run", task(image=busybox), *flags, env={"E2B_API_KEY": "made-up"}) as run:
+            service.handle_request()
+            service.handle_request()
+            run.communicate(timeout=60)
+    assert (run.returncode, deleted) == (130, ["/sandboxes/late"])
+
+
+# The longest paths that the search for traces lists, and as many as it does.
+LONG_TRACES = """
+name=$(printf %0251d 0); mkdir /tmp/in /lib; cd /tmp/in
+for i in $(seq 100 199); do : > ${name%???}$i.pth; done; cd ..
+wrap() { for _ in $(seq $1); do mkdir out; mv in out/${name}0000; mv out in; done; }
+wrap 39; mv in/* /lib; cd in
+for i in $(seq 20); do ln -s /tests $i; done; cd ..; wrap 15
+"""
+
+
+@needs_root
+def test_long_traces_do_not_dodge_a_grade_and_a_small_computer_lowers_the_limit(task, tmp_path):
+    folder = task(image="busybox", solve=LONG_TRACES, test=check("false"), environment="memory_mb = 9000000")
+    with open_provider("program", tmp_path) as provider:
+        outcome = provider.rollcage.run_one(folder, "--agent", "oracle")
+    assert (outcome["reward"], len(outcome["replaced"])) == (0, 100)
+    assert "too small for the memory limit" in str(outcome["warnings"])
+
+
+@pytest.mark.peers
+@pytest.mark.extended
+@needs_root
+def test_a_full_machine_does_not_dodge_a_grade(task, tmp_path):
+    """With this much room, the watchdog looks only every few seconds."""
+    fill = "for s in 9G 1G 64M 4M 256K 16K 4K; do while fallocate -l $s /tmp/$((n += 1)); do :; done; done"
+    parts = {"files": {"tests/data": "x" * 2**20}, "environment": "storage_mb = 10240"}
+    folder = task(image="busybox", solve=fill, test=check("false"), **parts)
+    with open_provider("vm", tmp_path) as provider:
+        outcome = provider.rollcage.run_one(folder, "--agent", "oracle", timeout=600)
+    assert (outcome["reward"], outcome["fault"]) == (0, "agent")
+
+
+def runs_beneath(pid, word):
+    with contextlib.suppress(OSError):
+        command = Path(f"/proc/{pid}/cmdline").read_text()
+        return word in command or any(runs_beneath(child, word) for child in children_of(pid))
+    return False
+
+
+@pytest.mark.peers
+@pytest.mark.extended
+@needs_root
+def test_a_computer_that_hangs_under_the_grader_is_an_outage(task, tmp_path):
+    test = check("[ -e /tmp/done ] && sleep 6001")
+    folder = task(image="busybox", solve="touch /tmp/done", test=test, toml="[verifier]\ntimeout_sec = 10")
+    with (
+        open_provider("program", tmp_path) as provider,
+        provider.rollcage.start("run", folder, "--agent", "oracle", "--json") as run,
+    ):
+        eventually(lambda: runs_beneath(run.pid, "6001"), seconds=120)
+        [keeper] = children_of(*children_of(run.pid))
+        os.kill(keeper, signal.SIGSTOP)
+        [outcome] = json_lines(run.communicate(timeout=900)[0])
+    assert (outcome["reward"], outcome["fault"]) == (None, "infra")
+    assert "its computer stopped answering" in outcome["error"]
+
+
+@pytest.mark.peers
+@pytest.mark.extended
+@needs_root
+def test_docker_outlasts_pruning_and_an_image_that_cannot_be_read_loses_the_sandbox(rollcage, tmp_path):
+    with private_dockerd(tmp_path / "docker") as daemon:
+        rollcage.configure(f'[sandbox]\nprovider = "docker"\n[providers.docker]\nsocket = "{daemon.socket}"')
+        with Server(rollcage) as server:
+            server.create(image="host")("DELETE")
+            eventually(lambda: b"deleted:" in daemon("image", "prune", "--all", "--force"))
+            box = server.create(image="host")
+            box("POST", "/commands", {"command": "find /usr -type f -exec cksum {} + &> /dev/null"})
+            limits = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+            resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (8, limits[1]))
+            eventually(lambda: not daemon("ps", "-q"), seconds=60)
+            resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, limits)
+            assert server.ids() == []
+
+
+# Answers in the keeper's place when the engine asks for the sandbox's changes.
+FALSE_CHANGES = """
+import struct
+CALLS, DONE, WALK, PIECE, ENTRY = 1, 1, 11, 17, 18
+def tell(kind, body, times=1):
+    message = (struct.pack("II", kind, len(body)) + body) * times
+    os.write(1, struct.pack("II", CALLS, len(message)) + message)
+def entry(path, mode, size):
+    tell(ENTRY, struct.pack("qq6I", size, 0, 0, mode, 0, 0, 0, 0) + path + bytes(2))
+keeper = subprocess.Popen(shutil.copy(order["keeper"], order["options"]["folder"]), stdin=-1, bufsize=0)
+while header := sys.stdin.buffer.read(8):
+    frame = header + sys.stdin.buffer.read(struct.unpack("II", header)[1])
+    if frame != struct.pack("4I", CALLS, 8, WALK, 0):
+        keeper.stdin.write(frame)
+        continue
+    os.set_blocking(1, True)
+    entry(b".", 0o40755, 0)
+    {}
+    tell(DONE, b"")
+keeper.communicate()
+"""
+
+
+@pytest.mark.peers
+@pytest.mark.extended
+@needs_root
+@pytest.mark.parametrize(
+    ("lie", "message"),
+    [
+        ("entry(b'./vast', 0o100644, 2**42)", "/vast is far larger than the disk limit"),
+        ("entry(b'', 0o100644, 0)", "an entry is malformed"),
+        ("for _ in range(100): tell(PIECE, bytes(9), 3000)", "changes are far larger than its disk limit"),
+    ],
+)
+def test_a_keeper_cannot_fill_the_engines_disk(rollcage, busybox, tmp_path, lie, message):
+    (tmp_path / "provider.py").write_text(ORDER + READY + FALSE_CHANGES.format(lie))
+    (computer := tmp_path / "computer").mkdir()
+    settings = program_settings("own", tmp_path / "provider.py", folder=computer)
+    rollcage.configure(f'[sandbox]\nprovider = "own"\ndisk = "32M"\n{settings}')
+    with Server(rollcage) as server:
+        box = server.create(image=busybox)
+        with server.send("POST", box.route + "/checkpoints", {"keep": "files"}) as response:
+            assert message in json.load(response)["error"]["message"]
+
+
+@pytest.mark.peers
+@pytest.mark.extended
+def test_what_qemu_complains_of_is_bounded(rollcage, task, tmp_path):
+    (qemu := tmp_path / "qemu").write_text("#!/bin/sh\nyes broken | head -c 9000000 >&2\n")
+    qemu.chmod(0o755)
+    rollcage.configure(f'[providers.vm]\naccelerator = "tcg"\nqemu = "{qemu}"\nkernel = "{qemu}"\n')
+    outcome = rollcage.run(task(), "--agent", "nop", "--sandbox", "vm", status=1)[-1]
+    assert "broken" in outcome["error"]
+    assert "65536" in outcome["error"]

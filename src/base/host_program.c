@@ -159,10 +159,20 @@ char *host_program_run(const struct host_program *program, struct error *err)
     return NULL;
 }
 
+static int open_errors(size_t most)
+{
+    AUTO_FD int errors = memfd_create("errors", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    if (errors >= 0 && most > 0 &&
+        (ftruncate(errors, (off_t)most) < 0 || fcntl(errors, F_ADD_SEALS, F_SEAL_GROW) < 0))
+        return -1;
+    return take_fd(&errors);
+}
+
 int host_child_start(struct host_child *child, const struct host_program *program, int input, int output,
                      struct error *err)
 {
-    AUTO_FD int errors = memfd_create("errors", MFD_CLOEXEC);
+    AUTO_FD int errors = open_errors(program->most_errors);
     pid_t pid = errors < 0 ? -1 : start(program, (const int[]){input, output, errors});
 
     if (pid < 0)
@@ -185,6 +195,9 @@ void host_child_end(struct host_child *child, double grace, struct buffer *compl
     kill(child->pid, SIGKILL);
     kill(-child->pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
+    /* A bounded one had its full size from the start. */
+    if (fcntl(child->errors, F_GET_SEALS) & F_SEAL_GROW)
+        (void)!ftruncate(child->errors, lseek(child->errors, 0, SEEK_CUR));
 
     AUTO_FREE char *said = read_back(child->errors);
 

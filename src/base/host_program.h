@@ -22,6 +22,8 @@ struct host_program {
 
     int last_signal; /* For host_child_start(): what it gets if this process dies. */
 
+    size_t most_errors; /* Likewise: after so many bytes, its writes to standard error fail. Or 0. */
+
     uint64_t largest_file; /* That it may write, or 0 for any. */
 };
 

@@ -76,6 +76,7 @@ struct provider_type {
     /* Called just before that, for sandbox_finish(). NULL where is_remote is set. */
     int (*finish)(struct sandbox *box, const char *folder, struct error *err);
     enum exhaustion (*exhaustion)(struct sandbox *box);
+    int (*check_computer)(struct sandbox *box, struct error *err); /* Only where is_remote is set. */
     /* Told whether the guest has any request in hand. May be NULL. */
     void (*note_requests)(struct sandbox *box, bool has_some);
     /* Both, or neither. */

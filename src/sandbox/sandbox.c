@@ -148,6 +148,11 @@ enum exhaustion sandbox_exhaustion(struct sandbox *box)
     return box->provider->type->exhaustion(box);
 }
 
+int sandbox_check_computer(struct sandbox *box, struct error *err)
+{
+    return box->provider->type->check_computer ? box->provider->type->check_computer(box, err) : 0;
+}
+
 int sandbox_measure(struct sandbox *box, struct sandbox_usage *usage, struct error *err)
 {
     if (sandbox_is_lost(box))

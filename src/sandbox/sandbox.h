@@ -129,7 +129,9 @@ const struct settings *sandbox_settings(const struct sandbox *box);
 const struct string_list *sandbox_warnings(const struct sandbox *box);
 /* Whether all its users are really one, who owns every file. */
 bool sandbox_has_one_id(const struct sandbox *box);
-/* Reports a limit that was met since the last call. A lost sandbox can still be asked. */
+/* Reports a limit that was met since the last call. A lost sandbox can still be asked. It may wait. */
 enum exhaustion sandbox_exhaustion(struct sandbox *box);
+/* ERROR_LOST if its computer has died or hangs, whatever state the sandbox on it is in. Else `err` stays. */
+int sandbox_check_computer(struct sandbox *box, struct error *err);
 /* Ends every process that commands started. Afterwards a graded sandbox runs only the grader's commands. */
 int sandbox_kill_all(struct sandbox *box, struct error *err);

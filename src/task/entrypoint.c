@@ -40,6 +40,7 @@ struct entrypoint {
     bool is_over;  /* It will not start again. */
     int status;    /* Or -1, and `failure` says why. */
     struct error failure;
+    unsigned describers; /* Fibers that wait for its sandbox to say why it ended. */
 };
 
 static void keep_output(void *capture, int stream, const char *bytes, size_t size)
@@ -348,7 +349,10 @@ bool entrypoint_has_died(struct entrypoint *entrypoint, deadline_t deadline, dou
     if (!entrypoint->ended || has_finished_job(entrypoint))
         return false;
     *lived = seconds_of(entrypoint->ended - entrypoint->started);
+    entrypoint->describers++;
     describe_end(entrypoint, cause);
+    entrypoint->describers--;
+    condition_wake_all(&entrypoint->changed);
     return true;
 }
 
@@ -360,6 +364,8 @@ void entrypoint_free(struct entrypoint *entrypoint)
         fiber_cancel(entrypoint->keeper);
         fiber_join(entrypoint->keeper);
     }
+    while (entrypoint->describers > 0)
+        condition_wait_shielded(&entrypoint->changed, NO_DEADLINE);
     process_free(entrypoint->process);
     capture_free(&entrypoint->output);
     string_list_free(&entrypoint->argv);

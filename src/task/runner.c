@@ -27,6 +27,16 @@ static bool could_be_the_agents(struct play *play, const struct error *err)
     return starved;
 }
 
+/* On a computer that hangs, a grader times out just as one that the agent has starved does. */
+static void blame_failed_computer(struct play *play, struct error *err)
+{
+    bool is_unclear = err->kind == ERROR_INPUT || err->kind == ERROR_TIMEOUT ||
+                      (err->kind == ERROR_LOST && err->code == ETIMEDOUT);
+
+    for (size_t i = 0; is_unclear && i < play->task->step_count; i++)
+        is_unclear = !play->slots[i].box || sandbox_check_computer(play->slots[i].box, err) == 0;
+}
+
 /* Gives it what is done already: by its group, before its turn point, or in its past. */
 static int catch_up(struct play *play, struct error *err)
 {
@@ -48,6 +58,8 @@ static int run_steps(struct play *play, bool *suspect_agent, struct error *err)
 
     int result = catch_up(play, err) < 0 ? -1 : schedule_run(play, err);
 
+    if (result < 0)
+        blame_failed_computer(play, err);
     *suspect_agent = result < 0 && !play->failed_to_prepare && could_be_the_agents(play, err);
     play_end(play);
     if (result == 0)

@@ -122,6 +122,9 @@ void sidecars_inspect(struct play *play)
         if (!slot->entrypoint || (step->start.leader && !play_slot_named(play, step->start.leader)->box) ||
             !entrypoint_has_died(slot->entrypoint, clock_now(), &casualty.lived, &casualty.cause))
             continue;
+        /* Another step may have looked in the meantime. */
+        if (play->casualty)
+            return;
         error_prefix(&casualty.cause, "the service %s", step->start.service->name);
         casualty.was_within_reach = is_within_reach(play, step);
         play->casualty = allocate(sizeof casualty);

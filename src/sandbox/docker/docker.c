@@ -10,6 +10,7 @@
 
 #include "net/http_client.h"
 #include "sandbox/docker/attachment.h"
+#include "sandbox/remote/ordering.h"
 #include "sandbox/remote/packing.h"
 #include "sandbox/remote/remote.h"
 
@@ -72,6 +73,29 @@ static int call(const struct docker *docker, const char *method, const char *pat
     return -1;
 }
 
+static int pack_keeper(void *tar, struct error *err)
+{
+    const struct packed_file files[] = {{FOLDER, NULL, 0},
+                                        {FOLDER "/" KEEPER_NAME, keeper_program_start, KEEPER_PROGRAM_SIZE}};
+
+    return pack_files(PACK_AS_TAR, files, COUNT_OF(files), tar, err);
+}
+
+static int provide_image(const struct docker *docker, struct error *err)
+{
+    AUTO_BUFFER struct buffer tar = {0};
+    AUTO_FREE char *look = format_string("/images/%s/json", docker->image);
+    AUTO_FREE char *import = format_string("/images/create?fromSrc=-&repo=%s", docker->image);
+
+    if (call(docker, "GET", look, NULL, NULL, err) == 0)
+        return 0;
+    if (err->code != HTTP_NOT_FOUND || fiber_offload(pack_keeper, &tar, err) < 0 ||
+        call(docker, "POST", import, "application/x-tar", &tar, err) < 0)
+        return -1;
+    /* An import that fails does so after its status. */
+    return call(docker, "GET", look, NULL, NULL, err);
+}
+
 /* The keeper makes the sandbox's namespaces and mounts, which Docker's own confinement forbids. */
 static json_t *describe_container(const struct docker *docker)
 {
@@ -87,23 +111,36 @@ static json_t *describe_container(const struct docker *docker)
                      "NetworkDisabled", true, "Volumes", "/" FOLDER, "HostConfig", host);
 }
 
+static int create_container(void *argument, struct error *err)
+{
+    const struct docker_sandbox *box = argument;
+    const struct docker *docker = (struct docker *)box->remote.remote;
+    AUTO_FREE char *create = format_string("/containers/create?name=%s", box->name);
+    AUTO_JSON json_t *container = describe_container(docker);
+    AUTO_BUFFER struct buffer body = {0};
+
+    json_write(&body, container);
+    if (call(docker, "POST", create, "application/json", &body, err) == 0)
+        return 0;
+    /* Between sandboxes nothing uses the image, so pruning removes it. */
+    if (err->code != HTTP_NOT_FOUND || provide_image(docker, err) < 0)
+        return -1;
+    return call(docker, "POST", create, "application/json", &body, err);
+}
+
 static int start_container(struct remote_sandbox *base, const struct sandbox_spec *spec, struct error *err)
 {
     struct docker_sandbox *box = (struct docker_sandbox *)base;
     const struct docker *docker = (struct docker *)base->remote;
-    AUTO_JSON json_t *container = describe_container(docker);
-    AUTO_BUFFER struct buffer body = {0};
     char id[ID_SIZE];
 
     (void)spec;
     id_generate(id);
     box->name = format_string("rollcage-%s", id);
-    json_write(&body, container);
 
-    AUTO_FREE char *create = format_string("/containers/create?name=%s", box->name);
     AUTO_FREE char *start = format_string("/containers/%s/start", box->name);
 
-    if (call(docker, "POST", create, "application/json", &body, err) < 0 ||
+    if (order_computer(create_container, box, err) < 0 ||
         attachment_open(&box->attachment, docker->socket, box->name, &base->lanes, err) < 0)
         return -1;
     return call(docker, "POST", start, "application/json", &(struct buffer){0}, err);
@@ -152,32 +189,6 @@ static int name_image(void *argument, struct error *err)
     return 0;
 }
 
-static int pack_keeper(void *tar, struct error *err)
-{
-    const struct packed_file files[] = {{FOLDER, NULL, 0},
-                                        {FOLDER "/" KEEPER_NAME, keeper_program_start, KEEPER_PROGRAM_SIZE}};
-
-    return pack_files(PACK_AS_TAR, files, COUNT_OF(files), tar, err);
-}
-
-static int provide_image(struct docker *docker, struct error *err)
-{
-    AUTO_BUFFER struct buffer tar = {0};
-
-    fiber_offload(name_image, docker, err);
-
-    AUTO_FREE char *look = format_string("/images/%s/json", docker->image);
-    AUTO_FREE char *import = format_string("/images/create?fromSrc=-&repo=%s", docker->image);
-
-    if (call(docker, "GET", look, NULL, NULL, err) == 0)
-        return 0;
-    if (err->code != HTTP_NOT_FOUND || fiber_offload(pack_keeper, &tar, err) < 0 ||
-        call(docker, "POST", import, "application/x-tar", &tar, err) < 0)
-        return -1;
-    /* An import that fails does so after its status. */
-    return call(docker, "GET", look, NULL, NULL, err);
-}
-
 static int find_socket(struct docker *docker, const struct settings *settings, struct error *err)
 {
     const char *named = settings->providers.docker.socket;
@@ -213,7 +224,7 @@ static struct provider *open_docker(const char *name, const struct settings *set
     docker->remote.computers = &containers;
     if (remote_provider_open(&docker->remote, settings, identity, err) == 0 &&
         find_socket(docker, settings, err) == 0 && (docker->client = http_client_open(settings, err)) &&
-        provide_image(docker, err) == 0)
+        fiber_offload(name_image, docker, err) == 0 && provide_image(docker, err) == 0)
         return &docker->remote.base;
     close_docker(&docker->remote.base);
     return NULL;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "image/name.h"
+#include "sandbox/remote/ordering.h"
 #include "store/secrets.h"
 
 #define KEY_VARIABLE "E2B_API_KEY"
@@ -116,11 +117,12 @@ static int take_address(struct e2b_sandbox *box, const json_t *made, struct erro
     return 0;
 }
 
-static int start_hosted(struct remote_sandbox *base, const struct sandbox_spec *spec, struct error *err)
+static int create_hosted(void *argument, struct error *err)
 {
-    struct e2b_sandbox *box = (struct e2b_sandbox *)base;
+    struct e2b_sandbox *box = argument;
+    struct remote_sandbox *base = &box->remote;
     const struct provider_settings *settings = &base->remote->base.settings->providers;
-    const char *own = template_of(&settings->e2b.templates, spec->image);
+    const char *own = template_of(&settings->e2b.templates, base->image);
     const char *common = settings->e2b.template ? settings->e2b.template : USUAL_TEMPLATE;
     AUTO_JSON json_t *made = NULL;
     /* A sandbox's connections go out through the engine, which holds the policy. */
@@ -128,10 +130,19 @@ static int start_hosted(struct remote_sandbox *base, const struct sandbox_spec *
         json_pack("{s:s,s:i,s:b,s:b,s:{s:s}}", "templateID", own ? own : common, "timeout", LIFE_SECONDS,
                   "secure", true, "allow_internet_access", false, "metadata", "made_by", "rollcage");
 
-    if (control((struct e2b *)base->remote, "POST", "/sandboxes", order, &made, err) < 0 ||
-        take_address(box, made, err) < 0)
+    if (control((struct e2b *)base->remote, "POST", "/sandboxes", order, &made, err) < 0)
         return -1;
     base->has_image = own != NULL;
+    return take_address(box, made, err);
+}
+
+static int start_hosted(struct remote_sandbox *base, const struct sandbox_spec *spec, struct error *err)
+{
+    struct e2b_sandbox *box = (struct e2b_sandbox *)base;
+
+    (void)spec;
+    if (order_computer(create_hosted, box, err) < 0)
+        return -1;
     box->renewer = fiber_start(renew, box);
     return envd_start_keeper(box, err);
 }

@@ -167,9 +167,14 @@ static int read_input(void *argument, struct error *err)
     size_t size = 0;
 
     (void)err;
-    for (ssize_t more = 1; more > 0 && size<LARGEST_INPUT; size += more> 0 ? (size_t)more : 0)
-        more = TEMP_FAILURE_RETRY(
+    while (size < LARGEST_INPUT) {
+        ssize_t more = TEMP_FAILURE_RETRY(
             recv(passage->socket, bytes + size, LARGEST_INPUT - size, size ? MSG_DONTWAIT : 0));
+
+        if (more <= 0)
+            break;
+        size += (size_t)more;
+    }
     text_append_base64(&passage->bytes, bytes, size);
     return size > 0 ? 0 : -1;
 }

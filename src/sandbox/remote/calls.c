@@ -9,7 +9,9 @@
 #include "sandbox/remote/change_runs.h"
 #include "sandbox/usage.h"
 
-#define LARGEST_ANSWER MIB
+/* An agent can make its traces a little over 1 MiB, and would escape its grade if they were refused. */
+#define LARGEST_ANSWER (4 * MIB)
+#define PROBE_SECONDS 30
 #define MOST_TRACES 100
 /* The watchdog lets a sandbox overrun its disk before it ends it, and files that it started with are free. */
 #define CHANGES_PER_DISK 3
@@ -108,6 +110,27 @@ enum exhaustion remote_exhaustion(struct sandbox *base)
 
     fiber_offload_long(make_plain_call, &call, &ignored);
     return found <= EXHAUSTED_PROCESSES ? found : EXHAUSTED_NOTHING;
+}
+
+/* One that was cut off for what it sent did not fail by itself. */
+static int probe_keeper(void *sandbox, struct error *err)
+{
+    AUTO_CALLING struct remote_sandbox *box = hold_calls(sandbox);
+    double patience = box->calls.patience;
+
+    if (box->calls.was_refused)
+        return 0;
+    box->calls.patience = PROBE_SECONDS;
+
+    int result = remote_ask(box, CALL_GREET, NULL, NULL, err);
+
+    box->calls.patience = patience;
+    return result;
+}
+
+int remote_check_computer(struct sandbox *base, struct error *err)
+{
+    return fiber_offload_long(probe_keeper, base, err);
 }
 
 int remote_measure(struct sandbox *base, struct sandbox_usage *usage, struct error *err)

@@ -7,7 +7,9 @@
 #include "sandbox/remote/entry_record.h"
 
 #define LARGEST_ENTRY (2 * MIB)
-#define SMALLEST_CHARGE 256
+#define ENTRY_CHARGE 256
+#define BLOCK_CHARGE 4096
+#define LONGEST_BLOCKLESS_LINK 59
 
 static int send_range(struct talk *talk, int content, off_t start, off_t end, struct error *err)
 {
@@ -60,12 +62,29 @@ static int spool_piece(struct lane_message *piece, int file, struct error *err)
     return 0;
 }
 
-static int pass_on(struct lane_message *message, int file, struct change_sink sink, struct error *err)
+/* Roughly what it can take of a disk. A hole takes none. */
+static uint64_t charge_for(const struct lane_message *message)
 {
+    struct lane_message view = *message;
+    struct entry_record record;
+    bool takes_block = message->kind == CHANGE_PIECE || !entry_record_take(&view, &record) ||
+                       S_ISDIR(record.facts.mode) || record.facts.attributes_size > 0 ||
+                       (S_ISLNK(record.facts.mode) && strlen(record.target) > LONGEST_BLOCKLESS_LINK);
+
+    return message->bytes.size + (takes_block ? BLOCK_CHARGE : ENTRY_CHARGE);
+}
+
+static int pass_on(struct lane_message *message, int file, const struct change_intake *intake,
+                   struct error *err)
+{
+    const struct change_sink sink = intake->sink;
     struct entry_record record;
 
-    if (!entry_record_take(message, &record))
+    if (!entry_record_take(message, &record) || record.path[0] != '.')
         return error_set(err, ERROR_SYSTEM, "an entry is malformed");
+    /* Even its holes take time to put in a tar. */
+    if ((uint64_t)record.facts.size > intake->most)
+        return error_set(err, ERROR_INPUT, "%.512s is far larger than the disk limit", record.path + 1);
 
     AUTO_TAR_ENTRY struct archive_entry *entry = entry_record_expand(&record);
     bool has_content = S_ISREG(record.facts.mode) && !record.facts.is_hard_link;
@@ -90,12 +109,14 @@ int change_run_receive(struct talk *talk, const struct change_intake *intake, st
     for (uint64_t total = 0; message_receive(talk, LARGEST_ENTRY, &message, err) == 0;) {
         if (message.kind != CHANGE_PIECE && message.kind != CHANGE_ENTRY)
             return message_check_answer(talk, &message, err) < 0 ? -1 : result;
-        total += message.bytes.size > SMALLEST_CHARGE ? message.bytes.size : SMALLEST_CHARGE;
-        if (total > intake->most)
-            return message_refuse(talk, err);
+        total += charge_for(&message);
+        if (total > intake->most) {
+            message_refuse(talk, err);
+            return error_set(err, ERROR_INPUT, "the sandbox's changes are far larger than its disk limit");
+        }
         if (result == 0)
             result = message.kind == CHANGE_PIECE ? spool_piece(&message, file, err)
-                                                  : pass_on(&message, file, intake->sink, err);
+                                                  : pass_on(&message, file, intake, err);
     }
     return -1;
 }

@@ -9,7 +9,7 @@ struct change_sink change_run_sink(struct talk *talk);
 
 struct change_intake {
     int spool;     /* A folder, in which each file lies nameless until `sink` has taken it. */
-    uint64_t most; /* Bytes in all, with a little for each entry. */
+    uint64_t most; /* Bytes of disk in all. More is ERROR_INPUT, and ends the talk. */
     struct change_sink sink;
 };
 

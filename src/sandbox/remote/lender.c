@@ -67,27 +67,31 @@ static int answer_read(struct merged_folder *folder, struct lane_message *questi
         file < 0 ? -1 : pread(file, buffer_reserve(answer, range.size), range.size, (off_t)range.offset);
 
     if (size < 0)
-        return -1;
+        return merged_check(folder, -1);
     buffer_resize(answer, (size_t)size);
     return 0;
 }
 
-void lender_serve(int lane, const struct image *image, const struct identity *identity)
+int lender_serve(int lane, const struct image *image, const struct identity *identity)
 {
     AUTO_MESSAGE struct lane_message question = {0};
     struct talk talk = {.socket = lane};
     struct error err;
+    int outage = 0;
 
     while (message_receive(&talk, LARGEST_QUESTION, &question, &err) == 0) {
-        AUTO_MERGED struct merged_folder folder = {image, identity, NULL, 0};
+        AUTO_MERGED struct merged_folder folder = {image, identity, .outage = &outage};
         AUTO_BUFFER struct buffer answer = {0};
         struct error failure;
 
         errno = EINVAL;
         int result = (question.kind == LEND_LIST ? answer_list : answer_read)(&folder, &question, &answer);
 
+        if (outage)
+            break;
         if (result < 0)
             error_fill_errno(&failure, "cannot read the image");
         message_answer(&talk, result < 0 ? &failure : NULL, &answer, &err);
     }
+    return outage;
 }

@@ -5,5 +5,5 @@
 #include "base/identity.h"
 #include "image/image.h"
 
-/* Blocks until the lane ends. */
-void lender_serve(int lane, const struct image *image, const struct identity *identity);
+/* Blocks until the lane ends, and gives 0. Or until this machine fails to read the image, and gives errno. */
+int lender_serve(int lane, const struct image *image, const struct identity *identity);

@@ -17,6 +17,13 @@ void merged_close(struct merged_folder *folder)
     free(take_pointer(&folder->parts));
 }
 
+int merged_check(const struct merged_folder *folder, int result)
+{
+    if (result < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO))
+        *folder->outage = errno;
+    return result;
+}
+
 static void add_part(struct merged_folder *folder, int fd, size_t layer)
 {
     folder->parts = grow_array(folder->parts, folder->count, sizeof *folder->parts);
@@ -36,7 +43,7 @@ int merged_find(const struct merged_folder *folder, const char *name, struct sta
     bool is_plain = *name && !strchr(name, '/') && strcmp(name, "..") != 0;
 
     for (size_t i = 0; is_plain && i < folder->count; i++) {
-        if (fstatat(folder->parts[i].fd, name, status, AT_SYMLINK_NOFOLLOW) < 0)
+        if (merged_check(folder, fstatat(folder->parts[i].fd, name, status, AT_SYMLINK_NOFOLLOW)) < 0)
             continue;
         if (is_whiteout(status))
             break;
@@ -55,7 +62,7 @@ static bool follow_redirect(struct merged_folder *inner, int fd, size_t layer)
         return false;
     while (layer-- > 0) {
         AUTO_FD int root = open(inner->image->layers.items[layer], O_PATH | O_DIRECTORY | O_CLOEXEC);
-        int found = root < 0 ? -1 : open_in_root(root, target, FOLDER_FLAGS, 0);
+        int found = merged_check(inner, root < 0 ? -1 : open_in_root(root, target, FOLDER_FLAGS, 0));
 
         if (found >= 0)
             add_part(inner, found, layer);
@@ -66,7 +73,7 @@ static bool follow_redirect(struct merged_folder *inner, int fd, size_t layer)
 static void gather(const struct merged_folder *outer, const char *name, struct merged_folder *inner)
 {
     for (const struct merged_part *part = outer->parts; part < outer->parts + outer->count; part++) {
-        int fd = openat(part->fd, name, FOLDER_FLAGS);
+        int fd = merged_check(outer, openat(part->fd, name, FOLDER_FLAGS));
 
         if (fd < 0 && errno == ENOENT)
             continue;
@@ -80,13 +87,13 @@ static void gather(const struct merged_folder *outer, const char *name, struct m
 
 static int descend(struct merged_folder *folder, const char *name, const char *path)
 {
-    struct merged_folder inner = {folder->image, folder->identity, NULL, 0};
+    struct merged_folder inner = {folder->image, folder->identity, .outage = folder->outage};
     struct stat status;
 
     if (merged_find(folder, name, &status) < 0 || !is_allowed(folder, &status, S_IXOTH | S_IROTH))
         return -1;
     if (folder->image->binds_usr && strcmp(path, "/usr") == 0)
-        add_part(&inner, open(path, FOLDER_FLAGS), 0);
+        add_part(&inner, merged_check(folder, open(path, FOLDER_FLAGS)), 0);
     else if (!string_list_has(&folder->image->hidden, path))
         gather(folder, name, &inner);
     merged_close(folder);
@@ -103,8 +110,10 @@ int merged_open(struct merged_folder *folder, const char *path)
     for (size_t layer = folder->image->layers.count; layer-- > 0;) {
         int root = open(folder->image->layers.items[layer], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-        if (root < 0)
+        if (root < 0) {
+            *folder->outage = errno;
             return -1;
+        }
         add_part(folder, root, layer);
     }
     path_split(path, &names);
@@ -126,6 +135,7 @@ void merged_names(const struct merged_folder *folder, struct string_list *names)
     for (size_t i = 0; i < folder->count; i++) {
         AUTO_DIR DIR *part = open_folder(folder->parts[i].fd, ".");
 
+        merged_check(folder, part ? 0 : -1);
         for (const struct dirent *entry; part && (entry = next_entry(part));)
             string_list_add(&all, entry->d_name);
     }
@@ -144,5 +154,5 @@ int merged_open_entry(const struct merged_folder *folder, const char *name)
     if (dir < 0 || !is_allowed(folder, &status, S_IROTH) ||
         !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
         return -1;
-    return openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return merged_check(folder, openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
 }

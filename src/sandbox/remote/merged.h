@@ -21,12 +21,17 @@ struct merged_folder {
     const struct identity *identity;
     struct merged_part *parts;
     size_t count;
+    int *outage; /* Gets the errno of a failure that is this machine's, after which no result is true. */
 };
 
-/* The caller has set the first two fields, and closes it either way. `path` leads through no link. */
+/* The caller has set `image`, `identity` and `outage`, and closes it either way. `path` leads through no
+ * link. */
 int merged_open(struct merged_folder *folder, const char *path);
 #define AUTO_MERGED AUTO(merged_close)
 void merged_close(struct merged_folder *folder);
+
+/* Passes on a system call's result, and notes an outage if it is one. */
+int merged_check(const struct merged_folder *folder, int result);
 
 /* Sorted, and with those that are removed too. */
 void merged_names(const struct merged_folder *folder, struct string_list *names);

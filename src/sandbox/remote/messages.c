@@ -26,6 +26,7 @@ static int break_off(struct talk *talk, const char *reason, struct error *err)
 
 int message_refuse(struct talk *talk, struct error *err)
 {
+    talk->was_refused = true;
     return break_off(talk, "its keeper broke the protocol", err);
 }
 

@@ -11,6 +11,7 @@ struct talk {
     double patience;   /* Seconds without any progress, or 0 for no limit. */
     bool heeds_cancel; /* fiber_offload_cancelled(). */
     bool is_broken;    /* After a failure in the middle of a message. Each later one is then ERROR_LOST. */
+    bool was_refused;  /* By message_refuse(). */
 };
 
 /* A zeroed struct is empty. */

@@ -79,6 +79,7 @@ struct sandbox *remote_create(struct provider *provider, const struct sandbox_sp
                               struct error *err);
 void remote_destroy(struct sandbox *base);
 enum exhaustion remote_exhaustion(struct sandbox *base);
+int remote_check_computer(struct sandbox *base, struct error *err);
 int remote_measure(struct sandbox *base, struct sandbox_usage *usage, struct error *err);
 void remote_dismiss_graders(struct sandbox *base, uint64_t spent, uint64_t used);
 int remote_admit_grader(struct sandbox *base, const struct file_tree *tests, struct error *err);
@@ -89,6 +90,7 @@ int remote_walk_changes(struct sandbox *base, struct change_sink sink, struct er
 /* For a provider_type's initialiser. */
 #define REMOTE_OPERATIONS                                                                                   \
     .is_remote = true, .create = remote_create, .destroy = remote_destroy, .exhaustion = remote_exhaustion, \
-    .measure = remote_measure, .dismiss_graders = remote_dismiss_graders,                                   \
-    .admit_grader = remote_admit_grader, .find_traces = remote_find_traces,                                 \
-    .read_verdict = remote_read_verdict, .walk_changes = remote_walk_changes
+    .check_computer = remote_check_computer, .measure = remote_measure,                                     \
+    .dismiss_graders = remote_dismiss_graders, .admit_grader = remote_admit_grader,                         \
+    .find_traces = remote_find_traces, .read_verdict = remote_read_verdict,                                 \
+    .walk_changes = remote_walk_changes

@@ -14,6 +14,9 @@
     "rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests audit=0 selinux=0 apparmor=0 "  \
     "sysctl.vm.overcommit_memory=1"
 
+/* A guest that misuses its devices can make QEMU complain without end. */
+#define MOST_ERRORS (64 * KIB)
+
 static const char disk_drive[] =
     "if=none,id=disk,format=raw,cache=unsafe,discard=unmap,file.locking=off,file.filename=" VM_DISK;
 
@@ -84,8 +87,10 @@ int qemu_start(struct qemu *qemu, const struct vm *vm, const struct qemu_plan *p
         return error_errno(err, "cannot make a socket pair");
     write_words(vm, plan, &words);
 
-    const struct host_program program = {
-        .words = (const char *const *)words.items, .workdir = plan->folder, .last_signal = SIGKILL};
+    const struct host_program program = {.words = (const char *const *)words.items,
+                                         .workdir = plan->folder,
+                                         .last_signal = SIGKILL,
+                                         .most_errors = MOST_ERRORS};
 
     if (host_child_start(&qemu->child, &program, its_monitor, its_port, err) < 0)
         return -1;

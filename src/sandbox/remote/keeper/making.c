@@ -1,13 +1,16 @@
 /* Taking in a sandbox's files, and starting it. */
 #include "sandbox/remote/keeper/keeper.h"
 
+#include <inttypes.h>
 #include <sys/mount.h>
+#include <sys/sysinfo.h>
 
 #include "base/file.h"
 #include "sandbox/remote/change_runs.h"
 
 #define WORK_PLACE "work"
 #define CERTIFICATES_FILE "certificates"
+#define OWN_MEMORY (128 * MIB) /* For the kernel, the keeper and a service's agent. */
 
 static const char *const part_names[PART_COUNT] = {"image", "added", "upper", "tests"};
 
@@ -75,6 +78,15 @@ int keeper_prepare(struct keeper *keeper, struct lane_message *question, struct 
     return keeper->provider ? make_folders(AT_FDCWD, image, 0755, err) : -1;
 }
 
+static int drop_change(void *argument, struct archive_entry *entry, int content, struct error *err)
+{
+    (void)argument;
+    (void)entry;
+    (void)content;
+    (void)err;
+    return 0;
+}
+
 int keeper_fill(struct keeper *keeper, struct lane_message *question, struct buffer *answer,
                 struct error *err)
 {
@@ -85,11 +97,19 @@ int keeper_fill(struct keeper *keeper, struct lane_message *question, struct buf
         return message_refuse(&keeper->calls, err);
 
     AUTO_FREE char *path = keeper_part_path(keeper, part);
-
-    mkdir(path, 0755);
-
     AUTO_FD int scratch = open(keeper->settings.scratch, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD int folder =
+        mkdir(path, 0755) < 0 && errno != EEXIST ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (folder < 0) {
+        struct error ignored;
+
+        error_fill_errno(err, "cannot make %s", path);
+        change_run_receive(&keeper->calls, &(struct change_intake){scratch, UINT64_MAX, {drop_change, NULL}},
+                           &ignored);
+        return -1;
+    }
+
     AUTO_CHANGE_WRITER struct change_writer *writer = change_writer_new(folder, &keeper->identity);
     const struct change_intake intake = {scratch, UINT64_MAX, change_writer_sink(writer)};
 
@@ -116,6 +136,18 @@ static int move_into_upper(void *path, int upper, struct error *err)
     return 0;
 }
 
+/* A sandbox that could take all of its computer's memory could end the keeper, and pass for an outage. */
+static uint64_t affordable_memory(const struct keeper *keeper)
+{
+    struct sysinfo facts;
+    uint64_t total = sysinfo(&facts) < 0 ? 0 : (uint64_t)facts.totalram * facts.mem_unit;
+
+    /* A machine is made to fit. */
+    if (keeper->is_machine || total < 2 * OWN_MEMORY || keeper->plan.memory <= total - OWN_MEMORY)
+        return keeper->plan.memory;
+    return total - OWN_MEMORY;
+}
+
 int keeper_launch(struct keeper *keeper, struct lane_message *question, struct buffer *answer,
                   struct error *err)
 {
@@ -127,7 +159,7 @@ int keeper_launch(struct keeper *keeper, struct lane_message *question, struct b
     const struct sandbox_spec spec = {
         .image = &keeper->image,
         .added_layers = access(added, F_OK) == 0 ? &added_layers : NULL,
-        .limits = {plan->memory, plan->disk, plan->processes, plan->cpus},
+        .limits = {affordable_memory(keeper), plan->disk, plan->processes, plan->cpus},
         .network = plan->connected ? &(struct network_policy){0} : NULL,
         .start = access(upper, F_OK) == 0 ? &start : NULL,
         .graded = plan->graded,
@@ -142,6 +174,11 @@ int keeper_launch(struct keeper *keeper, struct lane_message *question, struct b
     keeper->box->provider = keeper->provider;
     /* The guest's requests pass unseen, so it may have one at any time. */
     native_provider.note_requests(keeper->box, true);
+    if (spec.limits.memory < plan->memory)
+        string_list_addf(&keeper->box->warnings,
+                         "its computer is too small for the memory limit, which is lowered to %" PRIu64
+                         " MiB",
+                         (uint64_t)(spec.limits.memory / MIB));
     message_put_strings(answer, &keeper->box->warnings);
     /* The thread that carries the lanes finds the new socket there when this call's answer wakes it. */
     if (dup3(stream, keeper->lanes.sockets[LANE_GUEST], O_CLOEXEC) < 0)

@@ -164,6 +164,11 @@ void keeper_serve(void *argument)
         struct error failure;
         int result = calls[question.kind](keeper, &question, &answer, &failure);
 
+        /* Only the sandbox writes here. As an outage, a full disk would be a way around a low reward. */
+        if (result < 0 && keeper->box && failure.code == ENOSPC) {
+            error_prefix(&failure, "the sandbox has filled its computer's disk");
+            failure.kind = ERROR_INPUT;
+        }
         message_answer(&keeper->calls, result < 0 ? &failure : NULL, &answer, &err);
     }
     keeper_dismantle(keeper);
