@@ -9,6 +9,7 @@ from support.images import write_busybox_root
 from support.internet import Internet
 from support.page import Tab, open_chromium
 from support.program import Rollcage
+from support.ray_cluster import Cluster
 from support.rollouts import Service
 from support.sdk import open_face
 from support.server import Server
@@ -143,6 +144,23 @@ def internet(rollcage, tmp_path):
     yield network
     rollcage.enter = None
     network.close()
+
+
+@pytest.fixture(scope="module")
+def ray_cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("ray")) as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(ray_cluster, rollcage):
+    """Three nodes, on which a test may leave no server and no file; see support/ray_cluster.py."""
+    if missing := 3 - len(ray_cluster.living()):
+        ray_cluster.add(missing)
+    ray_cluster.admit(rollcage)
+    yield ray_cluster
+    for node in ray_cluster.living():
+        node.await_tidy()
 
 
 @pytest.fixture

@@ -1,14 +1,11 @@
 """Runs on a real Ray cluster of a head and three nodes. test_cluster_refusals.py has what needs no Ray."""
 
-import contextlib
-import json
 import os
 import re
 import shutil
 import signal
 import subprocess
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.docs import fenced
@@ -18,60 +15,31 @@ from support.graphs import run as run_step
 from support.host import read_proc
 from support.images import write_busybox_root
 from support.model_server import Reply, run
-from support.program import PROJECT, json_lines
-from support.ray_cluster import ADDRESS, Cluster
-from support.rollouts import SELF_GRADED, Gate, Service, earn, rewards, turn, write_tasks
-from support.runs import MODEL_ENV, model_flags, run_id, slots, write_dataset, write_rows
+from support.program import json_lines
+from support.ray_cluster import ADDRESS
+from support.ray_runs import (
+    AGENT,
+    ON_CLUSTER,
+    PATIENCE,
+    check_exactly_once,
+    configure,
+    hosts,
+    lasting_by_slot,
+    outcomes_until,
+    running,
+    serve,
+    write_numbered,
+)
+from support.rollouts import SELF_GRADED, Gate, earn, rewards, turn, write_tasks
+from support.runs import MODEL_ENV, model_flags, write_dataset, write_rows
 from support.server import TOKEN, eventually
 from support.tasks import write_files, write_task
 from support.tokenizer import Tokens
 
 pytestmark = pytest.mark.peers
 
-ON_CLUSTER = ("--cluster", ADDRESS)
-PATIENCE = 180
 GRANTED = '[verifier.env]\nGRADE = "${GRADE}"'
 BUILT = "cp /grade /logs/verifier/reward.txt"
-AGENT = step("agent", instruction="Look around.")
-
-
-@pytest.fixture(scope="module")
-def ray(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("ray")) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(ray, rollcage):
-    """With three nodes, on which a test may leave no server and no copy of its files."""
-    if missing := 3 - len(ray.living()):
-        ray.add(missing)
-    ray.admit(rollcage)
-    yield ray
-    for node in ray.living():
-        eventually(
-            lambda node=node: not node.servers() and not list(node.temporary.glob("rollcage*")), PATIENCE
-        )
-
-
-def configure(rollcage, *, more="", **keys):
-    lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
-    rollcage.configure(f"{more}\n[cluster]\n{lines}")
-
-
-def serve(rollcage):
-    """Its socket is a file, which can be reached from outside the cluster's network."""
-    listen = f"unix:{rollcage.env['RAY_TMPDIR']}/{os.urandom(4).hex()}"
-    return Service(rollcage, listen=listen, env={"ROLLCAGE_TOKEN": TOKEN} | MODEL_ENV)
-
-
-def lasting(outcome):
-    passing = {"run", "episode", "started", "seconds", "node"}
-    return {key: value for key, value in outcome.items() if key not in passing}
-
-
-def lasting_by_slot(outcomes):
-    return {(each["agent"], each["task"], each["repeat"]): lasting(each) for each in outcomes}
 
 
 def test_a_run_is_the_same_as_a_local_one(rollcage, cluster, tmp_path):
@@ -132,42 +100,6 @@ def test_a_run_is_the_same_as_a_local_one(rollcage, cluster, tmp_path):
     assert {each["episode"] for each in listed} == {each["episode"] for each in there}
 
 
-@contextlib.contextmanager
-def running(rollcage, *arguments):
-    with rollcage.start(*arguments, "--json", env=MODEL_ENV) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def outcomes_until(process, condition, seen):
-    while not condition():
-        line = process.stdout.readline()
-        assert line, process.stderr.read()
-        seen.append(json.loads(line))
-
-
-def write_numbered(folder, count):
-    """Tasks for so many episodes, in groups of 8. Each earns its number's last bit."""
-    return write_dataset(folder, [{"id": f"r{number}", "reward": number % 2} for number in range(count // 8)])
-
-
-def check_exactly_once(rollcage, process, seen, count, victim, hosts):
-    """Reads the rest of a run, and gives the outcomes of the episodes that were played again."""
-    seen += json_lines(process.stdout.read())
-    log = process.stderr.read()
-    assert process.wait() == 0, log
-    assert slots(seen) == sorted((f"rows/r{number // 8}", number % 8, 0) for number in range(count))
-    assert all(each["reward"] == int(each["task"].removeprefix("rows/r")) % 2 for each in seen)
-    assert json_lines(rollcage("show", run_id(log), "--format", "json").stdout) == seen
-    assert {each["node"] for each in seen} == {victim.host, *hosts}
-    warning = f"it was played again, since the node {victim.host} was lost"
-    again = [each for each in seen if warning in each["warnings"]]
-    assert victim.host not in {each["node"] for each in again}
-    return again
-
-
 def test_each_episode_finishes_once_while_one_node_is_killed_and_another_joins(rollcage, cluster, tmp_path):
     """The model holds the run still, with every node full, until the new one is full too."""
     configure(rollcage, min_nodes=3, node_parallel=4)
@@ -184,18 +116,6 @@ def test_each_episode_finishes_once_while_one_node_is_killed_and_another_joins(r
             gate.open()
             hosts = [node.host for node in cluster.living()]
             assert len(check_exactly_once(rollcage, process, seen, 200, victim, hosts)) == 4
-
-
-@pytest.mark.extended
-def test_so_do_ten_thousand_at_full_speed(rollcage, cluster, tmp_path):
-    configure(rollcage, min_nodes=3)
-    task, victim, seen = write_numbered(tmp_path / "rows", 10_000), cluster.living()[0], []
-    with running(rollcage, "run", task, "-n", 8, *ON_CLUSTER) as process, ThreadPoolExecutor() as pool:
-        outcomes_until(process, lambda: len(seen) == 1000, seen)
-        joining = pool.submit(lambda: victim.kill() or cluster.add())
-        outcomes_until(process, joining.done, seen)
-        hosts = [node.host for node in cluster.living()]
-        assert check_exactly_once(rollcage, process, seen, 10_000, victim, hosts)
 
 
 def test_a_checkpoint_made_on_one_node_resumes_on_another(rollcage, cluster, tmp_path):
@@ -260,10 +180,6 @@ def test_a_run_is_stopped_killed_and_resumed(rollcage, cluster, tmp_path):
     scored = [each for each in first + second + last if each["status"] == "scored"]
     assert sorted(each["repeat"] for each in scored) == list(range(8))
     assert sorted(each["attempt"] for each in scored) == [0] * 6 + [1] * 2
-
-
-def hosts(groups):
-    return {member.outcome.details["node"] for group in groups for member in group.episodes}
 
 
 def test_a_trainer_gets_its_groups_from_the_nodes_that_have_their_images(rollcage, cluster, tmp_path):
@@ -397,108 +313,6 @@ def test_what_ray_cannot_give_is_named(rollcage, cluster, task):
         assert message in rollcage("run", folder, "--cluster", address, status=1).stderr
 
 
-@pytest.mark.extended
-def test_a_run_does_without_nodes_that_lack_the_package_or_the_program(rollcage, cluster, tmp_path):
-    tasks = write_tasks(tmp_path / "tasks", "wait")
-    unfit = [*cluster.add(env={"PYTHONPATH": ""}), *cluster.add(env={"ROLLCAGE_BINARY": "/nowhere"})]
-    gate = Gate(earn(1), seconds=PATIENCE)
-    with cluster.model() as model, serve(rollcage) as service:
-        model.tokens = Tokens()
-        model.script(gate)
-        with service.train(tasks, model, cluster=ADDRESS, node_parallel=1) as run:
-            run.submit("wait")
-            for cause in ("does it have this 'rollcage[ray]'", f"node {unfit[1].host}: cannot run /nowhere"):
-                eventually(lambda cause=cause: any(cause in each for each in service.warnings()), PATIENCE)
-            eventually(lambda: len(gate.held) == 3, PATIENCE)
-            gate.open()
-            assert run.take()[0].status == "ready"
-    for node in unfit:
-        node.kill()
-
-
-@pytest.mark.extended
-def test_an_episode_that_loses_three_nodes_is_an_error_and_no_node_at_all_ends_the_run(
-    rollcage, cluster, task
-):
-    configure(rollcage, max_nodes=1, node_parallel=1, wait_seconds=25)
-    gate = Gate(earn(1), seconds=PATIENCE)
-    with cluster.model() as model:
-        model.script(gate)
-        with running(rollcage, "run", task(), *model_flags(model), *ON_CLUSTER) as process:
-            for count in (1, 2, 3):
-                eventually(lambda count=count: len(gate.held) == count, PATIENCE)
-                [server] = [pid for node in cluster.living() for pid in node.servers()]
-                os.kill(server, signal.SIGKILL)
-            [outcome] = json_lines(process.communicate(timeout=PATIENCE)[0])
-        assert (process.returncode, outcome["fault"], outcome["reward"]) == (1, "infra", None)
-        assert outcome["error"].startswith("3 nodes were lost")
-
-        with running(rollcage, "run", task(), "-n", 5, *model_flags(model), *ON_CLUSTER) as process:
-            eventually(lambda: len(gate.held) == 4, PATIENCE)
-            for node in cluster.living():
-                node.kill()
-            output, log = process.communicate(timeout=PATIENCE)
-        gate.open()
-    assert process.returncode == 1
-    assert "gave no node in 25 seconds" in log
-    assert [each["reward"] for each in json_lines(output)] == [None]
-
-
-@pytest.mark.extended
-def test_a_trainers_run_outlasts_the_whole_cluster(rollcage, cluster, tmp_path):
-    tasks = write_tasks(tmp_path / "tasks", "wait")
-    gate = Gate(earn(1), seconds=PATIENCE)
-    with cluster.model() as model, serve(rollcage) as service:
-        model.tokens = Tokens()
-        model.script(gate)
-        with service.train(tasks, model, cluster=ADDRESS, group_size=2, max_replacements=0) as run:
-            run.submit("wait")
-            eventually(lambda: len(gate.held) == 2, PATIENCE)
-            cluster.restart()
-            gate.open()
-            [node] = cluster.add()
-            [group] = run.take(timeout=PATIENCE)
-    assert (rewards(group), hosts([group])) == ([1, 1], {node.host})
-
-
-@pytest.mark.extended
-@pytest.mark.parametrize("shared_files", [False, True])
-def test_tasks_in_copies_of_the_bundles_play_as_they_do_here(rollcage, cluster, tmp_path, shared_files):
-    """Each needs parts of its bundle that lie outside its folder."""
-    targets = []
-    for name in ("accounts-payable", "support-desk", "whist", "workplace"):
-        targets.append(
-            min((shutil.copytree(PROJECT / "bundles" / name, tmp_path / name) / "tasks").iterdir())
-        )
-    configure(rollcage, shared_files=shared_files, copy_size=1 if shared_files else "64M")
-    for target in targets:
-        arguments = [target, "--limit", 2]
-        there = rollcage.run(*arguments, *ON_CLUSTER, timeout=PATIENCE)
-        assert all(each["status"] == "scored" and each["node"] for each in there)
-        assert lasting_by_slot(there) == lasting_by_slot(rollcage.run(*arguments))
-
-
-@pytest.mark.extended
-def test_a_trainers_group_shares_its_fork_and_leaves_no_turn_point(rollcage, cluster, tmp_path):
-    """Each group has two episodes too many, which are cancelled after they have stored a turn."""
-    draw = run_step("draw", "cat /proc/sys/kernel/random/uuid")
-    grade = step("grade", check=[{"contains": "Done"}])
-    write_graph(tmp_path / "forked", BOX, draw, step("fork"), AGENT, grade)
-    configure(rollcage, more=f'[store]\nobjects = "{tmp_path}/store"', min_nodes=3)
-    gate = Gate(earn(1), lambda request: turn(request) == 1 and len(gate.held) < 2, PATIENCE)
-    with cluster.model() as model, serve(rollcage) as service:
-        model.tokens = Tokens()
-        model.script(gate)
-        terms = {"group_size": 4, "oversample": 2, "node_parallel": 3, "checkpoint_seconds": 0}
-        with service.train(tmp_path / "forked", model, cluster=ADDRESS, **terms) as run:
-            run.submit("forked")
-            [group] = run.take()
-            assert (rewards(group), len(hosts([group]))) == ([1] * 4, 1)
-            eventually(lambda: not any(node.turn_points() for node in cluster.living()))
-        gate.open()
-    assert not [path for path in (tmp_path / "store/resumes").rglob("*") if path.is_file()]
-
-
 def test_the_manuals_example(rollcage, cluster):
     """The package starts a server of its own, which finds the package's Python."""
     env = rollcage.env | MODEL_ENV | {"RAY_ADDRESS": ADDRESS}
@@ -515,50 +329,3 @@ def test_the_manuals_example(rollcage, cluster):
             timeout=PATIENCE,
         )
     assert re.fullmatch(r"(hello ready 127\.0\.1\.\d+\n){4}", result.stdout), result.stderr
-
-
-@pytest.mark.extended
-def test_rays_own_autoscaler_starts_nodes_for_the_queue_and_ends_them(rollcage, tmp_path):
-    """Its provider, which Ray has for tests, starts each node on this machine."""
-    head_id = "f" * 51 + "0" * 5
-    provider = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
-    worker = {"CPU": 1, "object_store_memory": 100_000_000}
-    config = {
-        "cluster_name": "test",
-        "provider": {"type": "external", "module": provider, "launch_multiple": True, "head_node_id": head_id}
-        | {"use_node_id_as_ip": True, "disable_node_updaters": True, "disable_launch_config_check": True},
-        **{f"{kind}_commands": [] for kind in ("initialization", "setup", "head_setup", "worker_setup")},
-        **{f"{kind}_start_ray_commands": [] for kind in ("head", "worker")},
-        "file_mounts": {},
-        "cluster_synced_files": [],
-        "max_workers": 3,
-        "idle_timeout_minutes": 0.2,
-        "head_node_type": "ray.head.default",
-        "available_node_types": {
-            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
-            "worker": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": 3},
-        },
-    }
-    (tmp_path / "scaling.yaml").write_text(json.dumps(config))
-    env = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
-    own = {"RAY_CLOUD_INSTANCE_ID": head_id, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head_id}
-    tasks = write_tasks(tmp_path / "tasks", "wait")
-    gate = Gate(earn(1), seconds=PATIENCE)
-    flag = f"--autoscaling-config={tmp_path}/scaling.yaml"
-    with Cluster(tmp_path / "ray", flag, env=env | own) as cluster, cluster.model() as model:
-        configure(cluster.admit(rollcage), idle_seconds=1)
-        model.tokens = Tokens()
-        model.script(gate)
-
-        def workers():
-            return len(cluster.head.raylets()) - 1
-
-        assert workers() == 0
-        with serve(rollcage) as service, service.train(tasks, model, cluster=ADDRESS, node_parallel=8) as run:
-            assert workers() == 1
-            run.submit(["wait"] * 5)
-            eventually(lambda: len(gate.held) == 24, PATIENCE)
-            assert workers() == 3
-            gate.open()
-            assert [group.status for group in run.take(5)] == ["ready"] * 5
-            eventually(lambda: workers() == 1, PATIENCE)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from support.host import descendants, is_running, read_proc
 from support.model_server import ModelServer
-from support.namespaces import Namespaces
+from support.namespaces import Namespaces, libc
 from support.newer_python import python_with
 from support.program import BINARY, PROJECT, Rollcage
 from support.server import eventually
@@ -22,6 +22,7 @@ HEAD = "127.0.1.1"
 ADDRESS = f"{HEAD}:6379"
 NODE_FLAGS = ["--block", "--disable-usage-stats", "--num-gpus=0", "--object-store-memory=100000000"]
 NODE_FLAGS += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+PR_SET_PDEATHSIG = 1
 LISTENING = "0A"
 QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -59,13 +60,21 @@ class Node:
                 stdout=log,
                 stderr=log,
                 cwd=self.rollcage.folder,
-                preexec_fn=cluster.network.enter,
+                preexec_fn=self.enter,
             )
+
+    def enter(self):
+        """It also ends with the thread that starts it, so that a killed test leaves no cluster."""
+        self.cluster.network.enter()
+        libc.prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
 
     def await_start(self):
         eventually(lambda: self.process.poll() is not None or "--block" in self.log.read_text(), 180)
         assert self.process.poll() is None, self.log.read_text()
         return self
+
+    def await_tidy(self):
+        eventually(lambda: not self.servers() and not list(self.temporary.glob("rollcage*")), 180)
 
     def servers(self):
         """The process id of each `rollcage serve` there."""

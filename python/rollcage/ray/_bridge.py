@@ -21,8 +21,8 @@ from ray._raylet import IMPLICIT_RESOURCE_PREFIX
 from ray.exceptions import RayError
 
 from .._results import Json
+from ._actor import make_actor_class
 from ._files import pack
-from ._node import Node, Start
 
 # So little that it keeps nothing else off a node, while a head with no CPUs gets no episodes.
 _USUAL_RESOURCES = {"CPU": 0.01}
@@ -53,11 +53,11 @@ class _Bridge:
         self._channel = channel
         self._files = ray.put(files)
         variables = order["variables"] | {"ROLLCAGE_TOKEN": order["token"]}
-        self._start = Start(order["sandbox"], order["config"], variables)
+        self._start = {"sandbox": order["sandbox"], "config": order["config"], "variables": variables}
         given = (entry.rpartition("=") for entry in order["resources"])
         self._resources = _USUAL_RESOURCES | {name: float(amount) for name, _, amount in given}
         custom = dict(self._resources)
-        self._actors = ray.remote(Node).options(
+        self._actors = ray.remote(make_actor_class()).options(
             num_cpus=custom.pop("CPU"),
             num_gpus=custom.pop("GPU", 0),
             memory=custom.pop("memory", 0),
@@ -87,7 +87,7 @@ class _Bridge:
             except RayError as error:
                 slot.has_failed = True
                 cause = str(error).strip().rpartition("\n")[2]
-                self._announce(slot, error=f"its actor failed; does it have this 'rollcage[ray]'? {cause}")
+                self._announce(slot, error=f"its actor failed: {cause}")
                 return
             self._announce(slot, **facts)
             with contextlib.suppress(RayError):
