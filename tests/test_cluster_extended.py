@@ -2,14 +2,17 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.graphs import BOX, step, write_graph
 from support.graphs import run as run_step
+from support.host import read_proc
 from support.program import PROJECT, json_lines
 from support.ray_cluster import ADDRESS, Cluster
 from support.ray_runs import (
@@ -191,3 +194,49 @@ def test_rays_own_autoscaler_starts_nodes_for_the_queue_and_ends_them(rollcage, 
             gate.open()
             assert [group.status for group in run.take(5)] == ["ready"] * 5
             eventually(lambda: workers() == 1, PATIENCE)
+
+
+def test_a_node_that_fails_every_episode_does_not_draw_the_queue(rollcage, cluster, tmp_path):
+    """It can open no file, so its episodes end at once and it always has room."""
+    tasks = write_tasks(tmp_path / "tasks", "wait")
+    configure(rollcage, min_nodes=2, max_nodes=2)
+    gate = Gate(earn(1), seconds=PATIENCE)
+    with cluster.model() as model, serve(rollcage) as service:
+        model.tokens = Tokens()
+        model.script(gate)
+        with service.train(tasks, model, cluster=ADDRESS, node_parallel=2, group_size=1) as run:
+            broken = cluster.node(run.info().nodes[0]["node"])
+            [server] = broken.servers()
+            limits = resource.prlimit(server, resource.RLIMIT_NOFILE)
+            resource.prlimit(server, resource.RLIMIT_NOFILE, (0, limits[1]))
+            began = time.monotonic()
+            run.submit(["wait"] * 60)
+            warning = f"node {broken.host} has failed 16 episodes in a row"
+            eventually(lambda: any(warning in each for each in service.warnings()), PATIENCE)
+            gate.open()
+            groups = run.take(60)
+            trials = (time.monotonic() - began) // 10
+            outcomes = json_lines(rollcage("show", run.id, "--format", "json").stdout)
+            failed = [each for each in outcomes if each["status"] != "scored"]
+            assert {(each["node"], each["fault"]) for each in failed} == {(broken.host, "infra")}
+            assert len(failed) <= 17 + trials
+            assert sum(group.status == "ready" for group in groups) >= 60 - len(failed) // 2
+
+            resource.prlimit(server, resource.RLIMIT_NOFILE, limits)
+
+            def plays_again():
+                run.submit(["wait"] * 4)
+                return broken.host in hosts(run.take(4))
+
+            eventually(plays_again, PATIENCE)
+
+
+def test_a_node_gets_the_agents_tokens_and_not_that_of_the_drivers_server(rollcage, cluster, tmp_path):
+    configure(rollcage, more='[secrets]\nROLLCAGE_TOKEN = "env:OWN"\nKEY = "env:GIVEN"', max_nodes=1)
+    rollcage.env |= {"OWN": "the-servers-own", "GIVEN": "for-the-tasks", "ROLLCAGE_A2A_TOKEN": "made-up"}
+    with serve(rollcage) as service, service.run("hello", cluster=ADDRESS) as run:
+        [server] = cluster.node(run.info().nodes[0]["node"]).servers()
+        variables = read_proc(server, "environ")
+        assert {"GIVEN=for-the-tasks", "ROLLCAGE_A2A_TOKEN=made-up"} <= set(variables.split("\0"))
+        assert "the-servers-own" not in variables
+        assert run.start("hello").finish().status == "scored"

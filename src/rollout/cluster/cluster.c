@@ -44,6 +44,13 @@ static uint64_t count_needed(const struct cluster *cluster)
     return MAX(cluster->settings->min_nodes, MIN(count, cluster->settings->max_nodes));
 }
 
+static bool is_less_use(const struct node *node, const struct node *other)
+{
+    if (node->seated.count != other->seated.count)
+        return node->seated.count < other->seated.count;
+    return node->failures > other->failures;
+}
+
 static void begin_to_give_back(struct cluster *cluster, size_t count)
 {
     for (; count > 0; count--) {
@@ -51,7 +58,7 @@ static void begin_to_give_back(struct cluster *cluster, size_t count)
         struct node *node;
 
         LIST_FOREACH (node, &cluster->nodes, siblings) {
-            if (node->state == NODE_READY && (!idlest || node->seated.count < idlest->seated.count))
+            if (node->state == NODE_READY && (!idlest || is_less_use(node, idlest)))
                 idlest = node;
         }
         if (!idlest)
@@ -114,6 +121,7 @@ static void keep_scaling(void *argument)
     do {
         nodes_sweep(cluster);
         scale(cluster);
+        seats_fill(cluster); /* A failing node may be due another try. */
     } while (fiber_sleep_until(deadline_in(LOOK_SECONDS), &unused) == 0);
 }
 

@@ -172,16 +172,19 @@ json_t *luggage_flags(const struct luggage *luggage, const struct settings *sett
 
 static bool is_passed_on(const struct settings *settings, const char *name)
 {
-    static const char *const starts[] = {"OPENAI_", "ANTHROPIC_", "LITELLM_", "ROLLCAGE_JUDGE_",
-                                         "ROLLCAGE_PROXY_"};
+    static const char *const starts[] = {"OPENAI_",       "ANTHROPIC_",      "LITELLM_",
+                                         "ROLLCAGE_A2A_", "ROLLCAGE_JUDGE_", "ROLLCAGE_PROXY_"};
     AUTO_FREE char *reference = format_string("=env:%s", name);
 
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
         if (starts_with(name, starts[i]))
             return true;
     }
+    /* Nodes have the run's token, and no use for that of the driver's server. */
     for (size_t i = 0; i < settings->secrets.count; i++) {
-        if (ends_with(settings->secrets.items[i], reference))
+        const char *entry = settings->secrets.items[i];
+
+        if (ends_with(entry, reference) && !starts_with(entry, "ROLLCAGE_TOKEN="))
             return true;
     }
     return string_list_has(&settings->allow_env, name) || string_list_has(&settings->cluster.pass_env, name);

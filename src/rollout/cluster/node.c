@@ -228,6 +228,9 @@ static void keep_node(void *argument)
         use_node(node);
     else if (!fiber_cancelled() && err.code != LINK_IS_BROKEN)
         bear_with(node, &err);
+    else if (err.code == LINK_IS_BROKEN)
+        error_fill(&node->cluster->trouble, ERROR_SYSTEM, "node %s was lost as it opened the run: %s",
+                   node->host, err.message);
     /* A node that Ray has taken needs no word, and its number may be another bridge's by now. */
     if (node->state == NODE_LEAVING || !fiber_cancelled())
         tell_bridge(node, node->state == NODE_LEAVING ? "release" : "restart");

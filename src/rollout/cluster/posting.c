@@ -105,6 +105,7 @@ static int play_there(struct seat *seat, struct posting *posting, struct error *
     if (result < 0 || episode_unpack(&played, &reply.bytes, err) < 0)
         return -1;
     translate_paths(seat->node, &played.outcome.error);
+    seats_note_outcome(seat->node, &played.outcome);
     for (size_t i = 0; i < played.outcome.warnings.count; i++)
         translate_paths(seat->node, &played.outcome.warnings.items[i]);
     for (size_t i = 0; i < episode->outcome.warnings.count; i++)

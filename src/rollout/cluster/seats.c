@@ -4,10 +4,15 @@
  */
 #include <string.h>
 
+#include "base/log.h"
 #include "rollout/cluster/state.h"
 
 /* How far down the line a node looks, and how often its head may be passed over. */
 #define LOOKAHEAD 128
+/* A node that fails episodes at once always has room, and would draw the whole line. After so many in a row,
+ * it gets one in so many seconds. */
+#define MOST_FAILURES 16
+#define TRIAL_SECONDS 10
 
 /* The episodes of a task with a fork start from one sandbox, so those that overlap in time share a node. */
 struct pin {
@@ -62,10 +67,22 @@ void seats_note_images(struct node *node, const char *name)
     count_holder(node->cluster, name, 1);
 }
 
+void seats_note_outcome(struct node *node, const struct outcome *outcome)
+{
+    if (outcome->status == STATUS_CANCELLED)
+        return;
+    node->failures =
+        outcome->status == STATUS_ERROR && outcome->fault == FAULT_INFRA ? node->failures + 1 : 0;
+    if (node->failures == MOST_FAILURES)
+        log_warning("node %s has failed %d episodes in a row, so others are preferred to it: %s", node->host,
+                    MOST_FAILURES, outcome->error);
+}
+
 static void sit(struct seat *seat, struct node *node)
 {
     enter_queue(seat, &node->seated);
     seat->node = node;
+    node->last_seated = clock_now();
     node->cluster->in_flight++;
     if (seat->pin)
         seat->pin->node = node;
@@ -78,6 +95,20 @@ static void sit(struct seat *seat, struct node *node)
 static bool has_room(const struct node *node)
 {
     return node->state == NODE_READY && node->seated.count < node->room && !link_has_ended(node->link);
+}
+
+/* If all of them fail, the cause is elsewhere. */
+static bool is_shunned(const struct node *node)
+{
+    const struct node *other;
+
+    if (node->failures < MOST_FAILURES || clock_seconds_since(node->last_seated) >= TRIAL_SECONDS)
+        return false;
+    LIST_FOREACH (other, &node->cluster->nodes, siblings) {
+        if (other->state == NODE_READY && other->failures < MOST_FAILURES)
+            return true;
+    }
+    return false;
 }
 
 static bool has_images(const struct node *node, const struct seat *seat)
@@ -99,7 +130,7 @@ static struct node *best_node(const struct cluster *cluster, const struct seat *
     struct node *node;
 
     LIST_FOREACH (node, &cluster->nodes, siblings) {
-        if (has_room(node) && (!best || is_better(node, best, seat)))
+        if (has_room(node) && !is_shunned(node) && (!best || is_better(node, best, seat)))
             best = node;
     }
     return best;

@@ -37,6 +37,8 @@ struct node {
     struct seats seated;
     struct seats pinned; /* They wait for this node alone. */
     json_t *images;      /* Their names, as keys. */
+    uint64_t failures;   /* How many of its last episodes, in a row, were errors with the fault infra. */
+    int64_t last_seated; /* clock_now(). */
 };
 
 /* What the nodes need, to read the run as the driver does. */
@@ -106,6 +108,8 @@ void seats_fill(struct cluster *cluster);
 /* Fails those that wait. */
 void seats_give_up(struct cluster *cluster);
 void seats_note_images(struct node *node, const char *name);
+/* For each episode that it sends back. */
+void seats_note_outcome(struct node *node, const struct outcome *outcome);
 /* For a node that takes no more episodes. */
 void seats_forget_node(struct node *node);
 /* The failure of a wait of cluster.wait_seconds. */
