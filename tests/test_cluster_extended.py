@@ -150,6 +150,23 @@ def test_a_trainers_group_shares_its_fork_and_leaves_no_turn_point(rollcage, clu
     assert not [path for path in (tmp_path / "store/resumes").rglob("*") if path.is_file()]
 
 
+def test_a_trainers_groups_of_one_forked_task_use_several_nodes(rollcage, cluster, tmp_path):
+    write_graph(tmp_path / "forked", BOX, step("fork"), AGENT, step("grade", check=[{"contains": "Done"}]))
+    configure(rollcage, min_nodes=3)
+    gate = Gate(earn(1), seconds=PATIENCE)
+    with cluster.model() as model, serve(rollcage) as service:
+        model.tokens = Tokens()
+        model.script(gate)
+        with service.train(tmp_path / "forked", model, cluster=ADDRESS, group_size=2, node_parallel=2) as run:
+            for count in (2, 4, 6):
+                run.submit("forked")
+                eventually(lambda count=count: len(gate.held) == count, PATIENCE)
+            gate.open()
+            groups = run.take(3)
+    assert [len(hosts([group])) for group in groups] == [1, 1, 1]
+    assert len(hosts(groups)) == 3
+
+
 def test_rays_own_autoscaler_starts_nodes_for_the_queue_and_ends_them(rollcage, tmp_path):
     """Its provider, which Ray has for tests, starts each node on this machine."""
     head_id = "f" * 51 + "0" * 5

@@ -38,6 +38,7 @@ struct cluster_order {
 /* One episode's place on a node. Start one as `{.task = …}`. It must not move while it is taken. */
 struct seat {
     const struct task *task;
+    const char *group;        /* Its key, in a served run. NULL if the task's episodes are all one group. */
     struct condition changed; /* Also woken when its node is lost. */
 
     TAILQ_ENTRY(seat) siblings;
@@ -71,7 +72,7 @@ json_t *cluster_describe(const struct cluster *cluster);
 int cluster_await_short_line(struct cluster *cluster, struct error *err);
 /* Waits for room. It also fails when the run has had no node for cluster.wait_seconds. */
 int cluster_take_seat(struct cluster *cluster, struct seat *seat, deadline_t deadline, struct error *err);
-/* Takes no room, but until it is left, the episodes of a task with a fork stay on one node. */
+/* Takes no room, but until it is left, a group whose task has a fork stays on one node. */
 void cluster_keep_together(struct cluster *cluster, struct seat *seat);
 /* Takes one on the node of `other`, with or without room. */
 void cluster_take_seat_beside(struct seat *seat, const struct seat *other);

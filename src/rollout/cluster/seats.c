@@ -14,7 +14,7 @@
 #define MOST_FAILURES 16
 #define TRIAL_SECONDS 10
 
-/* The episodes of a task with a fork start from one sandbox, so those that overlap in time share a node. */
+/* A group whose task has a fork starts from one sandbox, so those of it that overlap in time share a node. */
 struct pin {
     struct node *node; /* Or NULL. */
     size_t users;
@@ -228,13 +228,18 @@ void seats_give_up(struct cluster *cluster)
     }
 }
 
-static struct pin *hold_pin(struct cluster *cluster, const char *task)
+static const char *name_group(const struct seat *seat)
 {
-    struct pin *pin = PIN_AT(json_object_get(cluster->pins, task));
+    return seat->group ? seat->group : seat->task->name;
+}
+
+static struct pin *hold_pin(struct cluster *cluster, const char *group)
+{
+    struct pin *pin = PIN_AT(json_object_get(cluster->pins, group));
 
     if (!pin) {
         pin = allocate(sizeof *pin);
-        json_object_set_new_nocheck(cluster->pins, task, json_integer((json_int_t)(intptr_t)pin));
+        json_object_set_new_nocheck(cluster->pins, group, json_integer((json_int_t)(intptr_t)pin));
     }
     pin->users++;
     return pin;
@@ -252,7 +257,7 @@ int cluster_await_short_line(struct cluster *cluster, struct error *err)
 void cluster_keep_together(struct cluster *cluster, struct seat *seat)
 {
     seat->cluster = cluster;
-    seat->pin = task_find_step(seat->task, STEP_FORK) ? hold_pin(cluster, seat->task->name) : NULL;
+    seat->pin = task_find_step(seat->task, STEP_FORK) ? hold_pin(cluster, name_group(seat)) : NULL;
 }
 
 int cluster_take_seat(struct cluster *cluster, struct seat *seat, deadline_t deadline, struct error *err)
@@ -284,7 +289,7 @@ void cluster_leave_seat(struct seat *seat)
 
     leave_queue(seat);
     if (pin && --pin->users == 0) {
-        json_object_del(seat->cluster->pins, seat->task->name);
+        json_object_del(seat->cluster->pins, name_group(seat));
         free(pin);
     }
     if (!node)

@@ -76,7 +76,7 @@ struct cluster {
     uint64_t in_flight;
     uint64_t most_in_flight;
     json_t *holders; /* By the name of images, how many nodes have them. */
-    json_t *pins;    /* By task, the address of its pin. */
+    json_t *pins;    /* By group, the address of its pin. */
 };
 
 /* Fills a zeroed struct, which the caller frees even on failure. Blocks. */

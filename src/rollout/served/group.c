@@ -156,9 +156,14 @@ static struct turn_keeper keeper_of(const struct served_group *group)
                                 .first_repeat = group->first_repeat};
 }
 
+static struct seat seat_in(const struct group_play *play)
+{
+    return (struct seat){.task = play->task->task, .group = json_member_string(play->group->wish, "key")};
+}
+
 static void play_on_cluster(const struct group_play *play, struct posting *posting)
 {
-    struct seat seat = {.task = play->task->task};
+    struct seat seat = seat_in(play);
     struct error err;
 
     posting->from = json_member_string(play->group->wish, "from");
@@ -297,7 +302,7 @@ static void play_members(struct group_play *play)
         return;
     }
 
-    struct seat anchor = {.task = play->task->task};
+    struct seat anchor = seat_in(play);
 
     if (group->run->run.cluster)
         cluster_keep_together(group->run->run.cluster, &anchor);
