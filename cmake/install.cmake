@@ -69,7 +69,8 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps cannot see the first two, which load on first use, nor the third, which agents' layers carry.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "libarchive13t64 | libarchive13, libcurl4t64 | libcurl4 (>= 7.88), libgcc-s1, ca-certificates, passwd, uidmap")
+    "libarchive13t64 | libarchive13, libcurl4t64 | libcurl4 (>= 7.88), libssl3t64 | libssl3, libgcc-s1, \
+ca-certificates, passwd, uidmap")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${deb}/postinst ${deb}/prerm ${deb}/postrm)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 include(CPack)

@@ -17,9 +17,13 @@ from scikit_build_core.build import build_wheel
 
 # Every manylinux host has these.
 SYSTEM_LIBRARIES = re.compile(r"(ld-linux.*|lib(c|dl|gcc_s|m|pthread|resolv|rt))\.so\.\d+")
-# Headers that stand for code which no linker names: the launcher's static libc, toml++ and llhttp.
+# Headers that stand for code which the program's link does not name: the launcher's and the keeper's static
+# libraries, toml++ and llhttp.
 COMPILED_IN = (
     "/usr/include/stdio.h",
+    "/usr/include/uv.h",
+    "/usr/include/archive.h",
+    "/usr/include/openssl/sha.h",
     "/usr/include/toml++/toml.h",
     "/usr/include/llhttp.h",
     "/usr/share/llhttp/llhttp.c",

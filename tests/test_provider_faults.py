@@ -6,14 +6,16 @@ import json
 import os
 import re
 import resource
+import shutil
 import signal
+import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
 from support.dockerd import private_dockerd
 from support.host import on_broken_host
-from support.program import IS_ROOT, Rollcage, json_lines
+from support.program import BINARY, IS_ROOT, Rollcage, json_lines
 from support.providers import open_provider, program_settings
 from support.server import Server, eventually
 from support.tasks import check
@@ -78,6 +80,13 @@ def test_the_doctor_checks_the_chosen_provider(rollcage, scripted):
     assert re.search("ok +provider +own has what it needs", rollcage("doctor").stdout)
     rollcage.configure('[sandbox]\nprovider = "e2b"')
     assert re.search("broken +provider .*E2B_API_KEY", rollcage("doctor", status=1).stdout)
+
+
+def test_a_program_is_found_beside_the_engine(rollcage, tmp_path):
+    engine = shutil.copy(BINARY, tmp_path / "engine")
+    (tmp_path / "rollcage-provider-own").symlink_to("/bin/true")
+    rollcage.configure('[sandbox]\nprovider = "own"')
+    assert b"own has what it needs" in subprocess.check_output([engine, "doctor"], env=rollcage.env)
 
 
 def test_the_flag_wins_over_the_setting(rollcage, task):

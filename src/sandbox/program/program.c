@@ -1,5 +1,6 @@
 #include "sandbox/program/program.h"
 
+#include <libgen.h>
 #include <signal.h>
 
 #include "base/file.h"
@@ -34,10 +35,24 @@ static const struct program_settings *settings_of(const char *name, const struct
     return NULL;
 }
 
-bool program_provider_exists(const char *name, const struct settings *settings)
+/* A virtual environment has it beside this program, and need not be on the PATH. The caller frees it. */
+static char *find_by_name(const char *name)
 {
     AUTO_FREE char *program = format_string(PROVIDER_PROGRAM_PREFIX "%s", name);
-    AUTO_FREE char *path = strchr(name, '/') ? NULL : host_program_find(program);
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+
+    if (strchr(name, '/'))
+        return NULL;
+
+    char *path = host_program_find(program);
+    AUTO_FREE char *beside = self && !path ? format_string("%s/%s", dirname(self), program) : NULL;
+
+    return beside ? host_program_find(beside) : path;
+}
+
+bool program_provider_exists(const char *name, const struct settings *settings)
+{
+    AUTO_FREE char *path = find_by_name(name);
 
     return path || settings_of(name, settings);
 }
@@ -151,8 +166,12 @@ static void close_programs(struct provider *base)
 static int find_command(struct program_provider *provider, const char *name,
                         const struct program_settings *own, struct error *err)
 {
+    AUTO_FREE char *found = find_by_name(name);
+
     if (own && own->command.count > 0)
         string_list_extend(&provider->command, &own->command);
+    else if (found)
+        string_list_add(&provider->command, found);
     else
         string_list_addf(&provider->command, PROVIDER_PROGRAM_PREFIX "%s", name);
 
