@@ -28,15 +28,29 @@ static void note_failure(struct scheduler *scheduler, const struct error *err)
     scheduler->failed = true;
 }
 
+struct journal_entry schedule_begin_entry(const struct schedule *schedule, const struct ticket *ticket,
+                                          const struct string_list *agents)
+{
+    uint64_t seed = seed_derive(schedule->options->source.seed, ticket->task->name, ticket->repeat);
+
+    return plan_begin_entry(schedule->plan, ticket, schedule->run->id, agents->items[ticket->player], seed);
+}
+
+void schedule_end_entry(const struct schedule *schedule, struct journal_entry *entry)
+{
+    if (schedule->options->agent.tokens)
+        episode_settle_trainable(&entry->episode);
+    schedule->progress->ended++;
+    schedule->progress->by_status[entry->episode.outcome.status]++;
+}
+
 static void play_ticket(struct scheduler *scheduler, struct delivery *delivery)
 {
     const struct ticket *ticket = &delivery->ticket;
     const struct schedule *schedule = scheduler->schedule;
     struct task *task = ticket->task;
     const struct runner runner = plan_runner(schedule->plan, schedule->runner, ticket->player);
-    uint64_t seed = seed_derive(schedule->options->source.seed, task->name, ticket->repeat);
-    struct journal_entry entry = plan_begin_entry(schedule->plan, ticket, schedule->run->id,
-                                                  scheduler->agents.items[ticket->player], seed);
+    struct journal_entry entry = schedule_begin_entry(schedule, ticket, &scheduler->agents);
     struct turn_keeper keeper = {schedule->options, schedule->store, ticket->player, .is_resumable = true,
                                  .has_past = schedule->plan->history != NULL};
 
@@ -46,11 +60,7 @@ static void play_ticket(struct scheduler *scheduler, struct delivery *delivery)
     else
         turn_keeper_play(&keeper, &runner, task, delivery->images, &entry.episode);
     supply_return(scheduler->supply, delivery);
-    if (schedule->options->agent.tokens)
-        episode_settle_trainable(&entry.episode);
-
-    schedule->progress->ended++;
-    schedule->progress->by_status[entry.episode.outcome.status]++;
+    schedule_end_entry(schedule, &entry);
     recorder_add(scheduler->recorder, &entry);
 }
 

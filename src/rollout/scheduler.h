@@ -39,3 +39,8 @@ struct schedule {
  * the journal or the listener, cancels the running episodes. If a task no longer loads, they finish.
  */
 int scheduler_play(const struct schedule *schedule, struct error *err);
+
+/* Before and after each episode, wherever it is played. `agents` are as the run stores their names. */
+struct journal_entry schedule_begin_entry(const struct schedule *schedule, const struct ticket *ticket,
+                                          const struct string_list *agents);
+void schedule_end_entry(const struct schedule *schedule, struct journal_entry *entry);

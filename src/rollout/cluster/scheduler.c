@@ -1,7 +1,6 @@
 /* Each episode has a fiber from when it enters the line for a seat until the recorder has it. */
 #include "rollout/cluster/scheduler.h"
 
-#include "episode/samples.h"
 #include "rollout/recorder.h"
 
 struct trip {
@@ -56,18 +55,13 @@ static void stop_all(void *context, const struct error *err)
 static void play_in_seat(struct dispatch *dispatch, const struct ticket *ticket, struct seat *seat)
 {
     const struct schedule *schedule = dispatch->schedule;
-    uint64_t seed = seed_derive(schedule->options->source.seed, ticket->task->name, ticket->repeat);
-    struct journal_entry entry = plan_begin_entry(schedule->plan, ticket, schedule->run->id,
-                                                  dispatch->agents.items[ticket->player], seed);
+    struct journal_entry entry = schedule_begin_entry(schedule, ticket, &dispatch->agents);
     struct turn_keeper keeper = {.agent = ticket->player, .has_past = schedule->plan->history != NULL};
     struct posting posting = {.episode = &entry.episode, .keeper = &keeper};
 
     entry.flight = flight_begin(schedule->flights, &entry.episode);
     cluster_play(seat, &posting);
-    if (schedule->options->agent.tokens)
-        episode_settle_trainable(&entry.episode);
-    schedule->progress->ended++;
-    schedule->progress->by_status[entry.episode.outcome.status]++;
+    schedule_end_entry(schedule, &entry);
     recorder_add(dispatch->recorder, &entry);
 }
 
